@@ -1,0 +1,1 @@
+"""Measure demographic bias in facial expression recognition from a model's embeddings."""

@@ -1,0 +1,36 @@
+"""The ``fairfer`` command.
+
+Each subcommand is a module with ``add_arguments`` and ``run``. They import the library inside ``run``, so
+that ``--help`` answers at once.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from fairfer_lib.errors import InputError
+
+COMMANDS = ("embed", "train")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fairfer", description="Measure demographic bias in facial expression recognition."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (InputError, OSError) as error:
+        print(f"fairfer: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("fairfer: interrupted. Run the same command again to resume.", file=sys.stderr)
+        return 130
+    return 0

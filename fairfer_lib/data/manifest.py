@@ -1,0 +1,52 @@
+"""The two tables that flow through the library: images with labels, and the same with embeddings."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+BOX_COLUMNS = ["face_x", "face_y", "face_width", "face_height"]
+RESERVED_COLUMNS = ["path", "expression", "subject", "split", "prediction", "embedding", *BOX_COLUMNS]
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    """One row per image, indexed from 0.
+
+    ``table`` has ``path`` (absolute) and any of ``expression``, ``subject``, ``split``, the face box and
+    attribute columns. Labels are text, and a missing one is NA. ``notes`` says, in sentences for the
+    user, what was left out or repaired.
+    """
+
+    table: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+    @property
+    def attributes(self) -> list[str]:
+        return [name for name in self.table.columns if name not in RESERVED_COLUMNS]
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EmbeddingTable(Manifest):
+    """A manifest with one float32 embedding per row, and ``prediction`` where the model has classes.
+
+    ``provenance`` is JSON-like. Its ``model`` names the weights and preprocessing by fingerprint: two
+    tables can be compared only if it is the same in both.
+    """
+
+    embeddings: np.ndarray
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    def select(self, rows: Any) -> "EmbeddingTable":
+        """The rows picked by a mask or by positions."""
+        rows = np.asarray(rows)
+        return EmbeddingTable(
+            self.table.iloc[rows].reset_index(drop=True),
+            self.notes,
+            embeddings=self.embeddings[rows],
+            provenance=self.provenance,
+        )

@@ -1,0 +1,5 @@
+"""The limits that the manual states. Input past one is refused before any work starts."""
+
+MAX_PIXELS = 50_000_000
+MAX_GROUPS = 30
+MAX_SHUFFLES = 10_000_000

@@ -1,0 +1,1 @@
+"""Load, embed and train models. No other package imports torch."""

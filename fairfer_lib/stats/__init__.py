@@ -1,0 +1,1 @@
+"""Arrays in, tidy tables out: no files, no torch, no charts."""
