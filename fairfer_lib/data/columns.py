@@ -1,0 +1,145 @@
+"""From a table's text to a manifest's columns: names, labels, age bins, splits and face boxes."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib.data.ages import bins_behind_dates, spell_age
+from fairfer_lib.data.labels import canonical_expression, plain_label
+from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
+from fairfer_lib.data.tables import Table, read_table
+from fairfer_lib.data.wording import some_of
+from fairfer_lib.errors import InputError
+
+_OTHER_NAMES = {
+    "path": [
+        *("image_path", "img_path", "file_path", "filepath", "file", "filename", "file_name"),
+        *("image", "img", "image_name", "image_file", "name"),
+    ],
+    "expression": ["emotion", "label"],
+    "subject": ["subject_id", "person_id", "identity"],
+    "prediction": ["predicted", "pred"],
+}
+_KNOWN_COLUMNS = {*RESERVED_COLUMNS, "gender", "race", "age"}.union(*_OTHER_NAMES.values())
+_SPLIT_SPELLINGS = {
+    "train": ["training"],
+    "valid": ["val", "validation", "dev", "publictest"],
+    "test": ["testing", "privatetest"],
+}
+SPLITS = tuple(_SPLIT_SPELLINGS)
+_SPLIT_OF = {word: split for split, words in _SPLIT_SPELLINGS.items() for word in (split, *words)}
+
+
+def canonical_split(name: str) -> str:
+    """train, valid or test for any of their spellings; any other name in lower case."""
+    name = plain_label(name)
+    return _SPLIT_OF.get(re.sub(r"[ _-]|set$", "", name), name)
+
+
+def read_label_table(path: Path) -> Table:
+    """A user's own table, with its columns under the manifest's names and its labels tidied."""
+    table = read_table(path, _KNOWN_COLUMNS)
+    for name, others in _OTHER_NAMES.items():
+        if name not in table.cells and (found := [other for other in others if other in table.cells]):
+            table.cells = table.cells.rename(columns={found[0]: name})
+            table.note(f"the column '{found[0]}' was read as '{name}'.")
+    if "embedding" in table.cells:
+        del table.cells["embedding"]
+        table.note("left out the column 'embedding', which holds text.")
+    tidy_labels(table)
+    return table
+
+
+def tidy_labels(table: Table) -> None:
+    """Give every column but ``path`` and ``subject`` its one spelling, in place."""
+    cells = table.cells
+    for name in cells.columns.difference(["path", "subject", *BOX_COLUMNS], sort=False):
+        cells[name] = _respell(cells[name], {label: _plain(label) for label in cells[name].dropna().unique()})
+        labels = list(cells[name].dropna().unique())
+        table.refuse(
+            cells[name].isin(["#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"]),
+            name,
+            "a spreadsheet left errors in place of labels",
+        )
+        if name in ("expression", "prediction"):
+            cells[name] = _respell(cells[name], {label: canonical_expression(label) for label in labels})
+        elif name == "split":
+            cells[name] = _respell(cells[name], {label: canonical_split(label) for label in labels})
+        elif re.search(r"(^|_)age(s|group|range|bin)?($|_)", name):
+            cells[name] = _respell(cells[name], _age_spellings(table, name, labels))
+    if cells.columns.isin(BOX_COLUMNS).any():
+        _read_boxes(table)
+
+
+def _respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
+    return column.map(spellings) if spellings else column
+
+
+def _plain(label: str) -> str:
+    # One missing cell makes pandas write a whole column of codes or ages as 24.0.
+    label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)
+    return unicodedata.normalize(
+        "NFC", plain_label(label.removeprefix("'") if label[1:2].isdigit() else label)
+    )
+
+
+def _age_spellings(table: Table, name: str, labels: list[str]) -> dict[str, str]:
+    dates = bins_behind_dates(labels)
+    table.refuse(
+        table.cells[name].isin([label for label, span in dates.items() if span is None]),
+        name,
+        "these are dates, and the age bins behind them are unclear. Format the column as text and retype them",
+    )
+    if dates:
+        repairs = some_of(f"{label} as {span}" for label, span in dates.items())
+        table.note(f"a spreadsheet had turned bins of '{name}' into dates; read {repairs}.")
+    return {label: dates.get(label) or spell_age(label) for label in labels}
+
+
+def _read_boxes(table: Table) -> None:
+    table.require(*BOX_COLUMNS)
+    boxed = table.cells[BOX_COLUMNS].notna().any(axis=1)
+    for name in BOX_COLUMNS:
+        text = table.cells[name].fillna("").astype(str)
+        # 1,024 stays unread: it may be a thousand or one.
+        pixels = pd.to_numeric(text.str.replace(r",(?!\d{3}$)", ".", regex=True), errors="coerce")
+        pixels = pixels.astype(float)
+        table.refuse(boxed & ~np.isfinite(pixels), name, "a face box needs four plain numbers of pixels")
+        if name in ("face_width", "face_height"):
+            table.refuse(pixels <= 1, name, "a face box is measured in pixels, and must be larger than one")
+        table.cells[name] = pixels
+
+
+def locate(table: Table, root: Path) -> pd.DataFrame:
+    """The rows with absolute paths, indexed by where each was listed, for use in messages."""
+    table.refuse(table.cells["path"].isna(), "path", "these rows name no image")
+    paths = [os.path.normpath(root / name.replace("\\", "/")) for name in table.cells["path"]]
+    origins = [f"{table.path.name}, row {row}" for row in table.cells.index]
+    return table.cells.assign(path=paths).set_axis(origins)
+
+
+def name_codes(
+    labels: Iterable[str], classes: Sequence[str] | None, source: Path
+) -> tuple[dict[str, str], list[str]]:
+    """The expression behind each numeric label, and a note of it. Nothing, if the labels are names."""
+    labels = set(labels)
+    codes = {label: int(label) for label in labels if label.isdecimal()}
+    if not codes:
+        return {}, []
+    listed = some_of(sorted(codes, key=codes.__getitem__), 12)
+    if not classes:
+        raise InputError(
+            f"{source}: the expressions are numbers ({listed}), and data sets number them differently. "
+            "Give 'classes', their names in order."
+        )
+    firsts = [first for first in (0, 1) if all(0 <= code - first < len(classes) for code in codes.values())]
+    if len(firsts) != 1:
+        cause = "could count from 0 or from 1" if firsts else f"do not fit the {len(classes)} classes given"
+        raise InputError(f"{source}: the expression numbers ({listed}) {cause}. Replace them with names.")
+    names = {label: canonical_expression(classes[codes[label] - firsts[0]]) for label in sorted(codes)}
+    return names, [f"Expression numbers were read as {', '.join(f'{c} = {n}' for c, n in names.items())}."]

@@ -1,0 +1,155 @@
+"""Embedding tables on disk: our Parquet format, other people's Parquet, and .npy beside a label table."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from fairfer_lib.data.columns import locate, read_label_table
+from fairfer_lib.data.manifest import EmbeddingTable
+from fairfer_lib.data.tables import TABLE_SUFFIXES
+from fairfer_lib.data.wording import counted, some_of
+from fairfer_lib.errors import InputError
+from fairfer_lib.files import atomic_path
+
+FORMAT_VERSION = 1
+_METADATA_KEY = b"fairfer"
+
+
+def write_embedding_table(table: EmbeddingTable, path: str | Path) -> None:
+    """Write ``table`` as Parquet, whole or not at all."""
+    embeddings = np.ascontiguousarray(table.embeddings, dtype=np.float32)
+    vectors = pa.FixedSizeListArray.from_arrays(pa.array(embeddings.reshape(-1)), embeddings.shape[1])
+    columns = {name: pa.Array.from_pandas(column) for name, column in table.table.items()}
+    about = {"format_version": FORMAT_VERSION, "provenance": table.provenance, "notes": table.notes}
+    stored = pa.table({**columns, "embedding": vectors}, metadata={_METADATA_KEY: json.dumps(about)})
+    with atomic_path(Path(path)) as partial:
+        # Floats seldom repeat, so a dictionary of them costs time and saves nothing.
+        pq.write_table(stored, partial, use_dictionary=list(columns), row_group_size=16_384)
+
+
+def is_embedding_table(path: str | Path) -> bool:
+    """Whether ``path`` is a .npy file, a label table beside one, or Parquet with an embedding column."""
+    path = Path(path)
+    if path.suffix.lower() == ".npy":
+        return True
+    if not path.is_file() or path.suffix.lower() not in TABLE_SUFFIXES:
+        return False
+    return _holds_embeddings(path) or path.with_suffix(".npy").is_file()
+
+
+def _holds_embeddings(path: Path) -> bool:
+    try:
+        return path.suffix.lower() == ".parquet" and "embedding" in pq.read_schema(path).names
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be opened as Parquet: {error}") from None
+
+
+def read_embedding_table(path: str | Path) -> EmbeddingTable:
+    """Read stored embeddings with their labels. The images need not exist."""
+    path = Path(path).expanduser().absolute()
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    if not is_embedding_table(path):
+        raise InputError(
+            f"{path} holds no embeddings: expected Parquet with an 'embedding' column, "
+            "or a .npy file beside a label table of the same name."
+        )
+    table = _read_parquet(path) if _holds_embeddings(path) else _read_npy(path)
+    faults = {
+        "hold NaN or infinity": ~np.isfinite(table.embeddings).all(axis=1),
+        "are all zero, so they have no direction": ~table.embeddings.any(axis=1),
+    }
+    if found := [f"those of {_rows(rows)} {cause}" for cause, rows in faults.items() if rows.any()]:
+        raise InputError(f"{path} has embeddings that cannot be used: {'; '.join(found)}.")
+    return table
+
+
+def _rows(mask: np.ndarray) -> str:
+    return f"row {some_of(np.flatnonzero(mask) + 1, 20)} (counting from 1)"
+
+
+def _read_parquet(path: Path) -> EmbeddingTable:
+    try:
+        stored = pq.read_table(path)
+        about = json.loads((stored.schema.metadata or {}).get(_METADATA_KEY, b"{}"))
+    except (OSError, ValueError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be opened as Parquet: {error}") from None
+    if about.get("format_version", 0) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {about['format_version']}, and this release reads up to version "
+            f"{FORMAT_VERSION}. Upgrade fairfer-lib."
+        )
+    embeddings = _matrix(stored["embedding"], path)
+    if not about:
+        return _beside_labels(embeddings, path, path)
+    labels = stored.drop_columns("embedding").to_pandas()
+    return EmbeddingTable(
+        labels, tuple(about["notes"]), embeddings=embeddings, provenance=about["provenance"]
+    )
+
+
+def _matrix(vectors: pa.ChunkedArray, path: Path) -> np.ndarray:
+    if not len(vectors):
+        raise InputError(f"{path} has no rows.")
+    try:
+        widths = pc.list_value_length(vectors).fill_null(0).to_numpy()
+        values = pc.list_flatten(vectors).cast(pa.float32(), safe=False).to_numpy()
+    except pa.ArrowException:
+        raise InputError(f"{path}: 'embedding' must hold lists of numbers, not {vectors.type}.") from None
+    width = int(np.bincount(widths).argmax())
+    if (widths != width).any():
+        raise InputError(f"{path}: most embeddings have {width} values, but not {_rows(widths != width)}.")
+    return np.require(values.reshape(len(vectors), width), requirements="W")
+
+
+def _read_npy(path: Path) -> EmbeddingTable:
+    array_path = path if path.suffix.lower() == ".npy" else path.with_suffix(".npy")
+    tables = [path.with_suffix(suffix) for suffix in TABLE_SUFFIXES] if path == array_path else [path]
+    tables = [table for table in tables if table.is_file()]
+    if len(tables) != 1:
+        raise InputError(
+            f"{path} needs one label table of the same name beside it, such as {path.stem}.csv; "
+            f"found {some_of(table.name for table in tables) or 'none'}."
+        )
+    try:
+        with array_path.open("rb") as stream:
+            array = np.lib.format.read_array(stream, allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"{array_path} is not a plain array saved by numpy.save: {error}") from None
+    if array.ndim != 2 or array.dtype.kind not in "fiu":
+        raise InputError(
+            f"{array_path} must hold one row of numbers per image, not {array.dtype} of shape {array.shape}."
+        )
+    return _beside_labels(np.ascontiguousarray(array, dtype=np.float32), array_path, tables[0])
+
+
+def _beside_labels(embeddings: np.ndarray, source: Path, labels_path: Path) -> EmbeddingTable:
+    labels = read_label_table(labels_path)
+    if len(labels.cells) != len(embeddings):
+        raise InputError(
+            f"{source} has {counted(len(embeddings), 'embedding')}, "
+            f"but {labels_path} has {counted(len(labels.cells), 'row')} of labels."
+        )
+    rows: pd.DataFrame = labels.cells
+    if "path" in rows and rows["path"].notna().all():
+        rows = locate(labels, labels_path.parent)
+    note = f"{source.name} does not record its model, so it cannot be checked against other embeddings."
+    return EmbeddingTable(rows.reset_index(drop=True), (*labels.notes, note), embeddings=embeddings)
+
+
+def check_comparable(test: EmbeddingTable, probe: EmbeddingTable) -> None:
+    """Refuse two tables whose embeddings do not lie in the same space."""
+    advice = "Embed both sets with the same weights and preprocessing."
+    widths = test.embeddings.shape[1], probe.embeddings.shape[1]
+    if widths[0] != widths[1]:
+        raise InputError(f"The test embeddings have width {widths[0]}, and the probe's {widths[1]}. {advice}")
+    models = test.provenance.get("model"), probe.provenance.get("model")
+    if all(models) and models[0] != models[1]:
+        raise InputError(
+            f"The test and probe embeddings come from different models ({models[0]}, {models[1]}). {advice}"
+        )

@@ -1,0 +1,111 @@
+"""AffectNet's two releases: cropped faces with .npy annotations, and whole photographs listed in CSVs."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib.data.columns import canonical_split, locate, tidy_labels
+from fairfer_lib.data.layouts.common import (
+    decode,
+    find_tables,
+    is_system_file,
+    join,
+    split_tables,
+    wanted_splits,
+)
+from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
+from fairfer_lib.data.tables import read_table
+from fairfer_lib.data.wording import counted, refuse_all
+from fairfer_lib.errors import InputError
+
+CLASSES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
+_NOT_EXPRESSIONS = ("none", "uncertain", "non-face")
+_ALL_CODES = (*CLASSES, *_NOT_EXPRESSIONS)
+_CROPPED_SPLITS = ("train_set", "val_set")
+_CSV_SPLITS = ("training", "validation")
+_CSV_COLUMNS = ["subdirectory_filepath", "expression", *BOX_COLUMNS]
+_PHOTOGRAPHS = "Manually_Annotated_Images"
+
+
+def recognise_cropped(root: Path) -> bool:
+    return any((root / split / "annotations").is_dir() for split in _CROPPED_SPLITS)
+
+
+def read_cropped(root: Path, split: str | None) -> Manifest:
+    folders = {canonical_split(name): root / name for name in _CROPPED_SPLITS if (root / name).is_dir()}
+    if not folders:
+        raise InputError(f"{root} holds neither train_set nor val_set.")
+    return join(_read_annotations(*part) for part in wanted_splits(folders, split, root).items())
+
+
+def _read_annotations(split: str, folder: Path) -> Manifest:
+    images = {p.stem: p for p in sorted(folder.glob("images/*")) if not is_system_file(p.name)}
+    annotations = [p for p in folder.glob("annotations/*_exp.npy") if not is_system_file(p.name)]
+    if not annotations:
+        raise InputError(f"{folder} holds no annotations/N_exp.npy files.")
+    records, faults = {}, []
+    for annotation in sorted(annotations, key=lambda path: (len(path.name), path.name)):
+        stem = annotation.name.removesuffix("_exp.npy")
+        image = images.pop(stem, None) or folder / "images" / f"{stem}.jpg"
+        try:
+            # The code may be stored as a number or as text.
+            code = float(np.load(annotation, allow_pickle=False).item())
+            expression = _ALL_CODES[range(len(_ALL_CODES)).index(code)]  # type: ignore[arg-type]
+        except (OSError, ValueError, TypeError, EOFError):
+            faults.append(str(annotation))
+        else:
+            records[f"{folder.name}/annotations/{annotation.name}"] = (str(image), expression, split)
+    refuse_all("These annotations do not hold one expression number from 0 to 10", faults)
+    rows = pd.DataFrame(records.values(), columns=["path", "expression", "split"], index=list(records))
+    notes = [f"{folder.name}: left out {counted(len(images), 'image')} with no annotation."] if images else []
+    return _keep_expressions(rows, notes, folder.name)
+
+
+def recognise_csv(root: Path) -> bool:
+    return photograph_folder(root).is_dir() and bool(find_tables(_list_folder(root), _CSV_SPLITS))
+
+
+def photograph_folder(root: Path) -> Path:
+    nested = root / "Manually_Annotated" / _PHOTOGRAPHS
+    return nested if nested.is_dir() else root / _PHOTOGRAPHS
+
+
+def _list_folder(root: Path) -> Path:
+    nested = root / "Manually_Annotated_file_lists"
+    return nested if nested.is_dir() else root
+
+
+def read_csv(path: Path, split: str | None) -> Manifest:
+    return join(
+        _keep_expressions(part.table, list(part.notes), name)
+        for name, part in _read_lists(path, split).items()
+    )
+
+
+def face_boxes(root: Path) -> pd.DataFrame:
+    """The box of every photograph of the CSV release, whatever its expression, indexed by path."""
+    rows = join(_read_lists(root, None).values()).table
+    return rows.drop_duplicates("path").set_index("path")[BOX_COLUMNS]
+
+
+def _read_lists(path: Path, split: str | None) -> dict[str, Manifest]:
+    root, source = (path.parent, path) if path.is_file() else (path, _list_folder(path))
+    lists = {}
+    for name, list_path in split_tables(source, "", _CSV_SPLITS, split).items():
+        table = read_table(list_path, _CSV_COLUMNS)
+        table.require(*_CSV_COLUMNS)
+        table.cells = table.cells[_CSV_COLUMNS].rename(columns={_CSV_COLUMNS[0]: "path"})
+        tidy_labels(table)
+        table.cells["expression"] = decode(table, "expression", _ALL_CODES)
+        rows = locate(table, photograph_folder(root)).assign(split=name)
+        lists[list_path.name] = Manifest(rows, tuple(table.notes))
+    return lists
+
+
+def _keep_expressions(rows: pd.DataFrame, notes: list[str], source: str) -> Manifest:
+    other = rows["expression"].isin(_NOT_EXPRESSIONS)
+    if other.any():
+        count = counted(int(other.sum()), "image")
+        notes.append(f"{source}: left out {count} coded 8-10 (none, uncertain, non-face).")
+    return Manifest(rows[~other], tuple(notes))

@@ -1,0 +1,151 @@
+"""Any data set in, one checked manifest out."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from fairfer_lib.data.columns import canonical_split
+from fairfer_lib.data.layouts import affectnet, fairface, fer2013, folders, hu, label_table, rafdb, utkface
+from fairfer_lib.data.layouts.common import require_split
+from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
+from fairfer_lib.data.tables import read_text
+from fairfer_lib.data.wording import counted, refuse_all, some_of
+from fairfer_lib.errors import InputError
+
+FORMATS = (
+    "table",
+    "folders",
+    "utkface",
+    "fairface",
+    "affectnet",
+    "affectnet-csv",
+    "rafdb",
+    "hu",
+    "fer2013-csv",
+)
+_FOLDER_RECOGNISERS = {
+    "table": label_table.recognise,
+    "fairface": fairface.recognise,
+    "affectnet": affectnet.recognise_cropped,
+    "affectnet-csv": affectnet.recognise_csv,
+    "rafdb": rafdb.recognise,
+    "fer2013-csv": fer2013.recognise,
+    "utkface": utkface.recognise,
+}
+
+
+def read_dataset(
+    path: str | Path,
+    *,
+    format: str | None = None,
+    split: str | None = None,
+    classes: Sequence[str] | None = None,
+    labels: str | Path | None = None,
+    exclude: str | Path | None = None,
+) -> Manifest:
+    """List a data set's images with their labels, having checked that every image is there.
+
+    ``format`` is one of ``FORMATS``, and is recognised from the layout if not given. ``split`` keeps only
+    train, valid or test. ``classes`` names numbered expressions, in order. ``labels`` is the folder of Hu
+    et al.'s label files for the images under ``path``. ``exclude`` is a text file of images to leave out,
+    one name or path a line.
+    """
+    if format is not None and format not in FORMATS:
+        raise InputError(f"Unknown data set format '{format}'. Choose from {', '.join(FORMATS)}.")
+    if labels is not None and format not in (None, "hu"):
+        raise InputError(f"'labels' belongs to the format hu, not {format}.")
+    source = _absolute(path)
+    given = [_absolute(each) for each in (path, labels, exclude) if each is not None]
+    if absent := [each for each in given if not each.exists()]:
+        raise InputError(f"No such file or folder: {some_of(absent)}")
+    split = None if split is None else canonical_split(split)
+    try:
+        if labels is not None:
+            listed = hu.read(source, _absolute(labels), split)
+        else:
+            listed = _read_layout(format or _recognise(source), source, split, classes)
+    except OSError as error:
+        raise InputError(f"{error.filename or source}: {error.strerror}") from None
+    rows, notes = listed.table, list(listed.notes)
+    if split is not None:
+        require_split(split, set(rows["split"].dropna()) if "split" in rows else (), source)
+        if unassigned := int(rows["split"].isna().sum()):
+            notes.append(f"Left out {counted(unassigned, 'image')} with no split.")
+        rows = rows[rows["split"] == split]
+    if exclude is not None:
+        rows = _without_excluded(rows, _absolute(exclude), notes)
+    rows = _without_repeats(rows, source, notes)
+    if rows.empty:
+        raise InputError(" ".join([f"{source}: no images are left.", *notes]))
+    # os.path is several times faster than pathlib here, which counts over 400,000 rows.
+    missing = [f"{origin}: {image}" for origin, image in rows["path"].items() if not os.path.isfile(image)]  # noqa: PTH113
+    refuse_all(f"{source}: cannot find {len(missing):,} of {counted(len(rows), 'listed image')}", missing)
+    first = [name for name in ("path", "expression") if name in rows]
+    return Manifest(rows[[*first, *rows.columns.drop(first)]].reset_index(drop=True), tuple(notes))
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
+
+
+def _recognise(path: Path) -> str:
+    if path.is_file():
+        return (
+            "fairface" if fairface.recognise(path) else "fer2013-csv" if fer2013.recognise(path) else "table"
+        )
+    return next((name for name, recognise in _FOLDER_RECOGNISERS.items() if recognise(path)), "folders")
+
+
+def _read_layout(format: str, path: Path, split: str | None, classes: Sequence[str] | None) -> Manifest:
+    if format == "hu":
+        raise InputError("The format hu needs 'labels': the folder of train.csv, valid.csv and test.csv.")
+    return {
+        "table": lambda: label_table.read(path, classes),
+        "folders": lambda: folders.read(path, classes),
+        "utkface": lambda: utkface.read(path),
+        "fairface": lambda: fairface.read(path, split),
+        "affectnet": lambda: affectnet.read_cropped(path, split),
+        "affectnet-csv": lambda: affectnet.read_csv(path, split),
+        "rafdb": lambda: rafdb.read(path),
+        "fer2013-csv": lambda: fer2013.read(path),
+    }[format]()
+
+
+def _without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.DataFrame:
+    lines = [line.strip().strip('"') for line in read_text(exclude).splitlines()]
+    entries = {_parts(line): line for line in lines if line and not line.startswith("#")}
+    lengths = {len(parts) for parts in entries}
+    hits = [
+        [parts[-length:] for length in lengths if parts[-length:] in entries]
+        for parts in map(_parts, rows["path"])
+    ]
+    matches = pd.Series([entries[parts] for hit in hits for parts in set(hit)], dtype=object).value_counts()
+    notes.append(f"{exclude.name}: left out {counted(sum(map(bool, hits)), 'listed image')}.")
+    if unmatched := [line for line in entries.values() if line not in matches]:
+        notes.append(f"{exclude.name}: no image here matches {some_of(unmatched)}.")
+    if shared := sorted(matches.index[matches > 1]):
+        notes.append(f"{exclude.name}: several images match each of {some_of(shared)}; all were left out.")
+    return rows.loc[[not hit for hit in hits]]
+
+
+def _parts(path: str) -> tuple[str, ...]:
+    """A path without the pieces that label files omit: AffectNet's images/ and RAF-DB's _aligned."""
+    parts = path.replace("\\", "/").replace("_aligned.", ".").split("/")
+    return tuple(part for part in parts if part not in ("", ".", "images")) or (path,)
+
+
+def _without_repeats(rows: pd.DataFrame, source: Path, notes: list[str]) -> pd.DataFrame:
+    if (repeated := rows.duplicated()).any():
+        count = counted(int(repeated.sum()), "row")
+        notes.append(f"Left out {count} identical to an earlier one: {some_of(rows.index[repeated])}.")
+        rows = rows[~repeated]
+    # One photograph may hold several faces, each with its own box.
+    face = ["path", *rows.columns.intersection(BOX_COLUMNS)]
+    clashes = rows[rows.duplicated(face, keep=False)]
+    refuse_all(
+        f"{source} lists the same image with different labels. Keep one row of each, or exclude it",
+        [f"{image}: {'; '.join(same.index)}" for image, same in clashes.groupby("path")],
+    )
+    return rows
