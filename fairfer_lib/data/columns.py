@@ -93,7 +93,7 @@ def _age_spellings(table: Table, name: str, labels: list[str]) -> dict[str, str]
     table.refuse(
         table.cells[name].isin([label for label, span in dates.items() if span is None]),
         name,
-        "these are dates, and the age bins behind them are unclear. Format the column as text and retype them",
+        "these are dates, and the bins behind them are unclear. Format the column as text and retype them",
     )
     if dates:
         repairs = some_of(f"{label} as {span}" for label, span in dates.items())
