@@ -1,0 +1,84 @@
+"""Summaries of result tables, and how closely a method's table follows the ground truth's.
+
+All take tables with an ``attribute`` column. A *case* is one attribute and one expression.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.stats import spearmanr
+
+CASE = ["attribute", "expression"]
+PAIR = [*CASE, "reference", "group"]
+
+
+def l1(method: pd.DataFrame, truth: pd.DataFrame, column: str = "validated") -> pd.DataFrame:
+    """Per case, the mean absolute difference over non-reference groups (the paper's Eq. 11).
+
+    ``l1`` is NaN where the method picks another reference group, which ``wrong_reference`` marks, and
+    where the two tables have no estimable comparison in common.
+    """
+    method, truth = method.dropna(subset="estimate"), truth.dropna(subset="estimate")
+    references = pd.concat(
+        {name: table.groupby(CASE)["reference"].first() for name, table in (("truth", truth), ("method", method))},
+        axis=1,
+    ).dropna(subset="truth")
+    both = truth.merge(method, on=PAIR, suffixes=("_truth", "_method"))
+    both["l1"] = (both[f"{column}_truth"] - both[f"{column}_method"]).abs()
+    wrong = references["method"].notna() & (references["truth"] != references["method"])
+    return references.assign(l1=both.groupby(CASE)["l1"].mean(), wrong_reference=wrong).reset_index()
+
+
+def average_bias(table: pd.DataFrame) -> pd.Series:
+    """Per attribute, the mean validated value over expressions and non-reference groups."""
+    return table.groupby("attribute", sort=False)["validated"].mean()
+
+
+def all_pairs(table: pd.DataFrame, column: str = "estimate") -> pd.Series:
+    """``reference`` minus ``group`` for every ordered pair of estimable groups, whichever is on top."""
+    rows = table.dropna(subset="estimate")
+    tops = rows.drop_duplicates(CASE).assign(group=lambda top: top["reference"], **{column: 0.0})
+    depths = pd.concat([tops, rows])[[*CASE, "group", column]]
+    pairs = depths.rename(columns={"group": "reference", column: "base"}).merge(depths, on=CASE)
+    pairs = pairs[pairs["reference"] != pairs["group"]].set_index(PAIR)
+    return (pairs[column] - pairs["base"]).rename(column)
+
+
+def along(method: pd.DataFrame, other: pd.DataFrame, column: str = "estimate") -> pd.Series:
+    """The method's signed value for each of the other table's comparisons, indexed like that table."""
+    values = all_pairs(method, column).reindex(pd.MultiIndex.from_frame(other[PAIR]))
+    return values.set_axis(other.index)
+
+
+def confirmed(findings: pd.DataFrame, control: pd.DataFrame, alpha: float, rule: str) -> pd.DataFrame:
+    """Each row of ``findings`` under a control: its signed value there, and whether it still stands.
+
+    A finding survives if at least half of it is left and it is still significant. Where the control has
+    another reference group and so did not test this pair, significance is read from the pair's ends:
+    the group must be significantly below that reference.
+    """
+    value = along(control, findings)
+    keys = [*CASE, "group"]
+    p_value = findings[keys].merge(control[[*keys, f"p_{rule}"]], how="left")[f"p_{rule}"].to_numpy()
+    survives = (value >= findings["estimate"] / 2) & (p_value <= alpha)
+    return pd.DataFrame({"controlled": value, "survives": survives.astype("boolean").mask(value.isna())})
+
+
+def scale_free(method: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
+    """Agreement that needs no common unit.
+
+    ``sign`` is the share of the truth's significant gaps that the method points the same way, and
+    ``rank`` is Spearman's correlation over all ordered pairs of groups.
+    """
+    values = along(method, truth[truth["significant"]]).dropna()
+    pairs = pd.concat([all_pairs(method), all_pairs(truth)], axis=1, join="inner")
+    varied = len(pairs) > 2 and (pairs.nunique() > 1).all()
+    return {
+        "true gaps": len(values),
+        "sign": (values > 0).mean(),
+        "rank": spearmanr(pairs.to_numpy()).statistic if varied else np.nan,
+    }
+
+
+def no_bias(truth: pd.DataFrame) -> pd.DataFrame:
+    """The baseline that answers zero everywhere. It names no reference, so it is granted the true one."""
+    return truth.assign(estimate=truth["estimate"] * 0, validated=truth["estimate"] * 0, significant=False)

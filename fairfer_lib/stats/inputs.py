@@ -1,0 +1,99 @@
+"""Check what a caller passes, and turn labels into codes."""
+
+import warnings
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib.errors import InputError
+from fairfer_lib.limits import MAX_GROUPS, MAX_SHUFFLES
+
+RULES = ("corrected", "paper")
+
+# One subject says nothing about spread, so it can be neither tested nor given an interval.
+MIN_SUBJECTS = 2
+
+
+@dataclass(frozen=True)
+class Options:
+    """How significance is decided."""
+
+    rule: str = "corrected"
+    alpha: float = 0.05
+    n_permutations: int = 10_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.rule not in RULES:
+            raise InputError(f"rule must be 'corrected' or 'paper', not {self.rule!r}")
+        if not isinstance(self.alpha, Real) or not 0 < self.alpha < 1:
+            raise InputError(f"alpha must be a number between 0 and 1, not {self.alpha!r}")
+        if not _is_whole(self.n_permutations) or not 1 <= self.n_permutations <= MAX_SHUFFLES:
+            raise InputError(
+                f"n_permutations must be a whole number from 1 to {MAX_SHUFFLES:,}, "
+                f"not {self.n_permutations!r}"
+            )
+        if not _is_whole(self.seed) or self.seed < 0:
+            raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}")
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """``codes[i]`` indexes ``names``, and is -1 where the label is missing."""
+
+    codes: np.ndarray
+    names: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def as_column(values: Any, name: str, length: int | None = None) -> pd.Series:
+    """One value per image, taken by position, with blank text as missing."""
+    if getattr(values, "ndim", 1) != 1 or not pd.api.types.is_list_like(values, allow_sets=False):
+        raise InputError(f"{name} must hold one label per image")
+    column = pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
+    if length is not None and len(column) != length:
+        raise InputError(f"{name} has {len(column):,} labels for {length:,} images")
+    blanks = [label for label in column.unique() if isinstance(label, str) and label.strip() in ("", "NA")]
+    return (column.mask(column.isin(blanks)) if blanks else column).reset_index(drop=True)
+
+
+def encode(values: Any, name: str, length: int | None = None) -> Labels:
+    """Labels in sorted order, or in a categorical's own order with its empty categories kept."""
+    column = as_column(values, name, length)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, names = column.cat.codes.to_numpy(np.intp), column.cat.categories
+    else:
+        codes, names = pd.factorize(column, sort=True)
+        names = pd.Index(list(names), tupleize_cols=False)
+    if not (codes >= 0).any():
+        raise InputError(f"{name} holds no labels")
+    if missing := int((codes < 0).sum()):
+        warnings.warn(f"{missing:,} of {len(codes):,} {name} are missing and were left out", stacklevel=3)
+    return Labels(codes, names)
+
+
+def check_groups(groups: Labels) -> None:
+    if len(groups) < 2:
+        raise InputError(f"a comparison needs two groups, and every image is in {groups.names[0]!r}")
+    if len(groups) > MAX_GROUPS:
+        raise InputError(
+            f"there are {len(groups):,} groups and the limit is {MAX_GROUPS}. "
+            "Put exact ages into bins, and pass ids as subjects."
+        )
+
+
+def subject_codes(subjects: Any, name: str, length: int) -> np.ndarray:
+    """A number per subject. An image with no subject counts as a subject of its own."""
+    if subjects is None:
+        return np.arange(length)
+    codes, _ = pd.factorize(as_column(subjects, name, length))
+    return np.where(codes < 0, length + np.arange(length), codes)

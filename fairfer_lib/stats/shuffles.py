@@ -1,0 +1,53 @@
+"""Uniform random regroupings of rows, reduced to group sums as they are drawn."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+import numpy as np
+
+from fairfer_lib.stats.kernel import drawn_sums, into_lanes
+
+# Each block of shuffles has a seed of its own, so results do not depend on the number of threads.
+BLOCK = 500
+
+Result = TypeVar("Result")
+
+
+class Shuffler:
+    """Deals the rows of ``columns`` into groups of the given sizes; the rows start in group order."""
+
+    def __init__(self, columns: np.ndarray, sizes: np.ndarray) -> None:
+        self.width = columns.shape[1]
+        self.observed = np.add.reduceat(columns, np.cumsum(sizes) - sizes)
+        self._lanes = into_lanes(columns)
+        # The largest group is whatever is left, so it need not be drawn.
+        self._largest = int(np.argmax(sizes))
+        self._drawn = np.delete(sizes, self._largest).astype(np.int64)
+
+    def sums(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Column sums of shape (count, groups, columns)."""
+        state = rng.integers(2**64, dtype=np.uint64)
+        drawn = drawn_sums(self._lanes, self._drawn, count, state)[..., : self.width]
+        return np.insert(drawn, self._largest, self.observed.sum(axis=0) - drawn.sum(axis=1), axis=1)
+
+
+def in_blocks(
+    work: Callable[[int, np.random.Generator], Result], n_permutations: int, seed: int
+) -> Iterator[Result]:
+    """Call ``work(count, rng)`` on threads until it has covered all shuffles; yield results in order."""
+
+    def one_block(start: int) -> Result:
+        return work(min(BLOCK, n_permutations - start), np.random.default_rng([seed, start]))
+
+    starts = range(0, n_permutations, BLOCK)
+    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1, len(starts))  # type: ignore[attr-defined]
+    if threads == 1:
+        yield from map(one_block, starts)
+        return
+    wave = 16 * threads  # Queueing every block at once would let memory grow with their number.
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(starts), wave):
+            yield from pool.map(one_block, starts[first : first + wave])
