@@ -81,11 +81,12 @@ def _respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
 
 
 def _plain(label: str) -> str:
-    # One missing cell makes pandas write a whole column of codes or ages as 24.0.
-    label = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", label)
-    return unicodedata.normalize(
-        "NFC", plain_label(label.removeprefix("'") if label[1:2].isdigit() else label)
-    )
+    label = plain_label(unicodedata.normalize("NFKC", label))
+    # Whole numbers come as 24.0 from pandas, once a cell is missing, and as 2.4e+01 from numpy.
+    if re.fullmatch(r"\d+[.,](0|00|0{4,})|\d(\.\d+)?e[+-]\d\d", label):
+        return f"{float(label.replace(',', '.')):.15g}"
+    # The apostrophe that marks '3-9 as text in a spreadsheet, and a full stop typed after a word.
+    return re.sub(r"^'(?=\d)|^([^\d.]+)\.$", r"\1", label)
 
 
 def _age_spellings(table: Table, name: str, labels: list[str]) -> dict[str, str]:
@@ -104,11 +105,13 @@ def _age_spellings(table: Table, name: str, labels: list[str]) -> dict[str, str]
 def _read_boxes(table: Table) -> None:
     table.require(*BOX_COLUMNS)
     boxed = table.cells[BOX_COLUMNS].notna().any(axis=1)
-    for name in BOX_COLUMNS:
-        text = table.cells[name].fillna("").astype(str)
-        # 1,024 stays unread: it may be a thousand or one.
-        pixels = pd.to_numeric(text.str.replace(r",(?!\d{3}$)", ".", regex=True), errors="coerce")
-        pixels = pixels.astype(float)
+    texts = {name: table.cells[name].fillna("").astype(str) for name in BOX_COLUMNS}
+    # 1,024 may be a thousand or one, and so may 1.024 in a table that has decimal commas.
+    marks = ".," if any(text.str.contains(",").any() for text in texts.values()) else ","
+    for name, text in texts.items():
+        ambiguous = text.str.fullmatch(rf"[1-9]\d?[{marks}]\d{{3}}")
+        table.refuse(ambiguous, name, "write pixels with no thousands separator, and at most two decimals")
+        pixels = pd.to_numeric(text.str.replace(",", "."), errors="coerce").astype(float)
         table.refuse(boxed & ~np.isfinite(pixels), name, "a face box needs four plain numbers of pixels")
         if name in ("face_width", "face_height"):
             table.refuse(pixels <= 1, name, "a face box is measured in pixels, and must be larger than one")

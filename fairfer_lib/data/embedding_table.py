@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from fairfer_lib.data.columns import locate, read_label_table
+from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import EmbeddingTable
 from fairfer_lib.data.tables import TABLE_SUFFIXES
 from fairfer_lib.data.wording import counted, some_of
@@ -109,8 +109,7 @@ def _matrix(vectors: pa.ChunkedArray, path: Path) -> np.ndarray:
 
 def _read_npy(path: Path) -> EmbeddingTable:
     array_path = path if path.suffix.lower() == ".npy" else path.with_suffix(".npy")
-    tables = [path.with_suffix(suffix) for suffix in TABLE_SUFFIXES] if path == array_path else [path]
-    tables = [table for table in tables if table.is_file()]
+    tables = find_tables(path.parent, [path.stem.lower()]) if path == array_path else [path]
     if len(tables) != 1:
         raise InputError(
             f"{path} needs one label table of the same name beside it, such as {path.stem}.csv; "
@@ -133,9 +132,10 @@ def _beside_labels(embeddings: np.ndarray, source: Path, labels_path: Path) -> E
     if len(labels.cells) != len(embeddings):
         raise InputError(
             f"{source} has {counted(len(embeddings), 'embedding')}, "
-            f"but {labels_path} has {counted(len(labels.cells), 'row')} of labels."
+            f"but {labels_path} has {counted(len(labels.cells), 'row')} of labels. "
+            "Empty rows do not count: write NA for an image with no labels."
         )
-    rows: pd.DataFrame = labels.cells
+    rows = labels.cells
     if "path" in rows and rows["path"].notna().all():
         rows = locate(labels, labels_path.parent)
     note = f"{source.name} does not record its model, so it cannot be checked against other embeddings."

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+from bs4 import UnicodeDammit
 
 from fairfer_lib.data.wording import counted, refuse_all, some_of
 from fairfer_lib.errors import InputError
@@ -22,7 +22,7 @@ from fairfer_lib.errors import InputError
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 # "none" is absent on purpose: it is a real group of attributes such as glasses.
 _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "-", "--", "–", "—", "?", "."}
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a\0"))
 _HEADER_WITHIN = 50
 
 Row = tuple[int, list[str]]
@@ -48,23 +48,20 @@ class Table:
 
     def refuse(self, rows: pd.Series, column: str, cause: str) -> None:
         """Raise one error for the cells of ``column`` that the mask ``rows`` picks, if there are any."""
-        values = self.cells.loc[rows, column].fillna("")
+        values = self.cells.loc[rows, column].items()
         refuse_all(
             f"{self.path}, column '{column}': {cause}",
-            [f"row {row}: {value[:60]!r}" for row, value in values.items()],
+            [f"row {row}: {'no value' if pd.isna(value) else repr(value[:60])}" for row, value in values],
         )
 
 
 def read_text(path: Path) -> str:
-    """The text of a file in any encoding that editors and spreadsheets commonly write."""
+    """The text of a file in UTF-8, UTF-16 or the Western Windows encoding."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
-        raise InputError(f"{path} is not text in a known encoding. Save it as CSV in UTF-8.")
-    return str(text)
+    return UnicodeDammit(content or b"\n", user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def read_table(path: Path, known_columns: Collection[str]) -> Table:
@@ -99,7 +96,7 @@ def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     text = str(value)
-    if not text.isascii() or "\x1a" in text:
+    if not text.isascii() or "\x1a" in text or "\0" in text:
         text = text.translate(_INVISIBLE)
     text = text.strip()
     # The wrapper with which people keep a spreadsheet from reading 3-9 as a date.
@@ -117,7 +114,7 @@ def _text_rows(path: Path, known: Collection[str]) -> list[Row]:
     content = read_text(path).encode()
 
     def split(delimiter: str, strict: bool) -> Iterator[Row]:
-        lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
+        lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         number = 1
         try:
@@ -138,7 +135,8 @@ def _text_rows(path: Path, known: Collection[str]) -> list[Row]:
 
 
 def _holds_rows(cells: list[str], delimiter: str) -> bool:
-    return any(delimiter in line for cell in cells for line in cell.splitlines()[1:])
+    lines = [line for cell in cells for line in cell.splitlines()[1:]]
+    return any(line.count(delimiter) >= max(len(cells) - 1, 1) for line in lines)
 
 
 def _workbook_rows(table: Table, known: Collection[str]) -> list[Row]:

@@ -44,6 +44,7 @@ def _read_annotations(split: str, folder: Path) -> Manifest:
     annotations = [p for p in folder.glob("annotations/*_exp.npy") if not is_system_file(p.name)]
     if not annotations:
         raise InputError(f"{folder} holds no annotations/N_exp.npy files.")
+    expressions = {float(code): name for code, name in enumerate(_ALL_CODES)}
     records, faults = {}, []
     for annotation in sorted(annotations, key=lambda path: (len(path.name), path.name)):
         stem = annotation.name.removesuffix("_exp.npy")
@@ -51,8 +52,8 @@ def _read_annotations(split: str, folder: Path) -> Manifest:
         try:
             # The code may be stored as a number or as text.
             code = float(np.load(annotation, allow_pickle=False).item())
-            expression = _ALL_CODES[range(len(_ALL_CODES)).index(code)]  # type: ignore[arg-type]
-        except (OSError, ValueError, TypeError, EOFError):
+            expression = expressions[code]
+        except (OSError, ValueError, TypeError, KeyError, EOFError):
             faults.append(str(annotation))
         else:
             records[f"{folder.name}/annotations/{annotation.name}"] = (str(image), expression, split)

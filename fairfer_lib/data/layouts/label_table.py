@@ -18,8 +18,8 @@ def read(path: Path, classes: Sequence[str] | None) -> Manifest:
     if path.is_dir():
         found = find_tables(path, ["labels"])
         if len(found) != 1:
-            names = some_of(table.name for table in found) or "no labels.csv"
-            raise InputError(f"{path} holds {names}. Give the path of the table itself.")
+            held = some_of(table.name for table in found) or "no labels.csv"
+            raise InputError(f"{path} holds {held}. Give the path of the table itself.")
         path = found[0]
     table = read_label_table(path)
     table.require("path")

@@ -26,7 +26,8 @@ def recognise(folder: Path) -> bool:
 
 def read(root: Path) -> Manifest:
     paths, notes = find_images(root)
-    records, malformed = {}, []
+    records: dict[str, tuple[str, ...]] = {}
+    malformed = []
     for path in paths:
         name = path.rpartition(os.sep)[2]
         if fields := _NAME.match(name):

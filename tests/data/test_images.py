@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from fairfer_lib.data.images import check_images, load_image
+from fairfer_lib.errors import InputError
+
+LEVELS = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
+GREY = Image.fromarray(LEVELS)
+SAVED_AS = {
+    "grey.png": GREY,
+    "palette.gif": GREY.convert("P"),
+    "opaque.png": GREY.convert("RGBA"),
+    "cmyk.tif": GREY.convert("CMYK"),
+    "16-bit.png": Image.fromarray(LEVELS.astype(np.uint16) * 257),
+    "float.tif": Image.fromarray(LEVELS.astype(np.float32) / 255),
+}
+
+
+@pytest.mark.parametrize("name", SAVED_AS)
+def test_every_mode_gives_the_same_picture(tmp_path, name):
+    SAVED_AS[name].save(tmp_path / name)
+    np.testing.assert_array_equal(load_image(tmp_path / name), np.dstack([LEVELS] * 3))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+def test_jpeg_keeps_its_colour(tmp_path, mode):
+    Image.new("RGB", (8, 8), (200, 100, 50)).convert(mode).save(tmp_path / "face.JPG")
+    assert load_image(tmp_path / "face.JPG").getpixel((4, 4)) == pytest.approx((200, 100, 50), abs=3)
+
+
+def test_transparency_shows_white(tmp_path):
+    Image.new("RGBA", (2, 2), (0, 0, 0, 51)).save(tmp_path / "alpha.png")
+    Image.new("P", (2, 2), 0).save(tmp_path / "palette.png", transparency=0)
+    assert load_image(tmp_path / "alpha.png").getpixel((0, 0)) == (204, 204, 204)
+    assert load_image(tmp_path / "palette.png").getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_the_box_is_measured_in_the_upright_picture(tmp_path):
+    path, exif = tmp_path / "sideways.png", Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    GREY.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
+    for box, expected in [
+        (None, LEVELS),
+        ([np.nan] * 4, LEVELS),
+        ((1, 2, 3, 2), LEVELS[2:4, 1:4]),
+        ((-2, 1, 100, 1), LEVELS[1:2]),
+    ]:
+        np.testing.assert_array_equal(np.asarray(load_image(path, box))[..., 0], expected)
+    with pytest.raises(InputError, match=r"sideways\.png: the face box .* covers none of the 6 x 4"):
+        load_image(path, (6, 0, 2, 2))
+
+
+def test_unusable_images_are_listed_together(tmp_path):
+    Image.effect_noise((64, 64), 50).save(tmp_path / "good.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "good.jpg").read_bytes()[:1000])
+    (tmp_path / "empty.jpg").touch()
+    # A header with no pixels behind it: only a refusal made before decoding can speak of its size.
+    (tmp_path / "huge.pgm").write_bytes(b"P5 8000 8000 255 ")
+    check_images([tmp_path / "good.jpg"])
+    with pytest.raises(InputError, match="4 images cannot be read") as refusal:
+        check_images([*tmp_path.iterdir(), tmp_path / "gone.jpg"])
+    for fault in [
+        "cut.jpg: image file is truncated",
+        "empty.jpg: empty",
+        "huge.pgm: over",
+        "gone.jpg: No such",
+    ]:
+        assert fault in str(refusal.value)
