@@ -1,0 +1,28 @@
+"""Where a model runs, and what to do when that runs out of memory."""
+
+import os
+
+import torch
+
+from fairfer_lib.errors import InputError
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The device named, or in ``$FAIRFER_DEVICE``, or else the first available of CUDA, MPS and the CPU."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    available = [kind for kind, count in counts.items() if count]
+    numbered = [f"cuda:{index}" for index in range(counts["cuda"])]
+    name = name or os.environ.get("FAIRFER_DEVICE") or available[0]
+    if name not in available + numbered:
+        raise InputError(f"there is no device {name} here; choose from {', '.join(available + numbered)}")
+    return torch.device(name)
+
+
+def halved(batch_size: int, error: RuntimeError) -> int:
+    """The batch size to try after ``error``, which is raised again unless memory ran out."""
+    # MPS raises a plain RuntimeError.
+    if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+        raise error
+    if batch_size == 1:
+        raise InputError("the GPU has too little free memory for even one image; use the CPU") from None
+    return batch_size // 2

@@ -1,0 +1,137 @@
+"""Images to an embedding table. Torch is imported only when the cache lacks something."""
+
+import json
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib.data.labels import canonical_expression
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.errors import InputError
+from fairfer_lib.files import atomic_path, fingerprint
+from fairfer_lib.models.kinds import load_network, source_fingerprint
+from fairfer_lib.models.pictures import content_keys, pictures_in
+from fairfer_lib.models.spec import ModelSpec
+from fairfer_lib.models.store import Results, embeddings_root
+
+if TYPE_CHECKING:
+    from fairfer_lib.models.network import Network
+
+
+def embed(
+    manifest: Manifest,
+    spec: ModelSpec,
+    *,
+    crop: float = 1.0,
+    device: str | None = None,
+    batch_size: int | None = None,
+    progress: bool = True,
+    fast_gpu: bool | None = None,
+) -> EmbeddingTable:
+    """Embed every image, and predict its class where the model has classes.
+
+    ``crop`` keeps that central fraction of each side, after any face box. ``fast_gpu`` (by default,
+    ``$FAIRFER_FAST_GPU``) turns on half precision, JPEG decoding on the GPU and compilation under CUDA.
+    """
+    job = Job(manifest, crop=crop, device=device, batch_size=batch_size, progress=progress, fast_gpu=fast_gpu)
+    # Only torch can tell what a model file amounts to, so the answer is kept on a card for next time.
+    card_path = embeddings_root() / "cards" / f"{source_fingerprint(spec)}.json"
+    card = _read_card(card_path)
+    if card:
+        job.look_up(card["model"])
+    if not card or job.results.missing():
+        network = load_network(spec)
+        loaded = network.card()
+        if loaded != card:
+            with atomic_path(card_path) as partial:
+                partial.write_text(json.dumps(loaded))
+        card = loaded
+        job.look_up(card["model"])
+        job.finish(network, spec.describe())
+    return job.table(card, spec.describe(), spec.target)
+
+
+class Job:
+    """The images of one manifest on their way through the cache and a network."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        *,
+        crop: float = 1.0,
+        device: str | None = None,
+        batch_size: int | None = None,
+        progress: bool = True,
+        fast_gpu: bool | None = None,
+    ) -> None:
+        if not 0 < crop <= 1:
+            raise InputError(f"crop must be above 0 and at most 1, not {crop}")
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"the batch size must be at least 1, not {batch_size}")
+        if not len(manifest):
+            raise InputError("there are no images to embed")
+        self.manifest, self.crop = manifest, float(crop)
+        self.device, self.batch_size, self.progress = device, batch_size, progress
+        self.fast_gpu = fast_gpu_wanted(fast_gpu)
+        pictures = pictures_in(manifest.table, crop)
+        self.keys = content_keys(pictures)
+        self.distinct = dict(zip(self.keys, pictures, strict=True))
+        self.model: str | None = None
+
+    def _folder(self, precision: str) -> Path:
+        return embeddings_root() / fingerprint(self.model, self.crop, precision)
+
+    def look_up(self, model: str) -> None:
+        """Take from the cache what it holds for this model."""
+        if model != self.model:
+            self.model, self.results = model, Results(list(self.distinct))
+        # Full precision serves either request; half precision serves only those who asked for it.
+        self.results.read(map(self._folder, ["full", "half"] if self.fast_gpu else ["full"]))
+
+    def finish(self, network: "Network", label: str) -> None:
+        """Compute, and add to the cache, whatever it lacked."""
+        from fairfer_lib.models.inference import Inference
+
+        if self.results.missing():
+            inference = Inference(network, self.device, self.batch_size, self.fast_gpu)
+            folder = self._folder("half" if inference.fast else "full")
+            inference.fill(
+                self.results, list(self.distinct.values()), folder, label if self.progress else None
+            )
+
+    def table(self, card: dict[str, Any], description: str, target: str) -> EmbeddingTable:
+        embeddings, predicted = self.results.embeddings, self.results.predicted
+        if len(self.distinct) < len(self.keys):
+            rows = pd.Index(list(self.distinct)).get_indexer(self.keys)
+            embeddings, predicted = embeddings[rows], predicted[rows]
+        classes = card["classes"]
+        if target == "expression":
+            classes = [canonical_expression(name) for name in classes]
+        table = self.manifest.table.drop(columns="prediction", errors="ignore")
+        if classes:
+            table["prediction"] = pd.array(np.array(classes, object)[predicted], dtype="string")
+        provenance = {
+            "model": card["model"],
+            "description": description,
+            "classes": classes,
+            "target": target,
+            "crop": self.crop,
+            "images": fingerprint(self.keys),
+            "versions": card["versions"] | {"fairfer": version("fairfer-lib")},
+        }
+        return EmbeddingTable(table, self.manifest.notes, embeddings=embeddings, provenance=provenance)
+
+
+def fast_gpu_wanted(choice: bool | None = None) -> bool:
+    return os.environ.get("FAIRFER_FAST_GPU", "") not in ("", "0") if choice is None else choice
+
+
+def _read_card(path: Path) -> dict[str, Any] | None:
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

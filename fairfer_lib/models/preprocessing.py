@@ -1,0 +1,69 @@
+"""Pictures to bytes of the model's size, and bytes to the numbers that it takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from fairfer_lib.models.spec import Input
+
+
+@dataclass(frozen=True)
+class OwnGeometry:
+    """The resizing and cropping of a model's own library, to uint8 of shape (3, height, width)."""
+
+    apply: Callable[[Image.Image], Any]
+    settings: dict[str, Any]
+
+
+class Preprocessing:
+    """An ``Input`` completed from the model's configuration.
+
+    Pixels stay bytes until they reach the device: a quarter of the memory and of the transfer.
+    """
+
+    def __init__(
+        self,
+        given: Input,
+        *,
+        mean: Sequence[float] = (0.0,),
+        std: Sequence[float] = (1.0,),
+        geometry: OwnGeometry | tuple[int, int] | None = None,
+        channels: int = 3,
+    ) -> None:
+        self.geometry = given.shape or geometry
+        self.interpolation = given.interpolation
+        self.greyscale = given.greyscale or channels == 1
+        self.bgr = given.bgr
+        self.mean, self.std = (
+            np.resize(np.asarray(own if stated is None else stated, float), channels).tolist()
+            for stated, own in ((given.mean, mean), (given.std, std))
+        )
+
+    def settings(self) -> dict[str, Any]:
+        """Everything that affects the result, as JSON-like values."""
+        geometry = self.geometry.settings if isinstance(self.geometry, OwnGeometry) else self.geometry
+        return vars(self) | {"geometry": geometry}
+
+    def resize(self, image: Image.Image) -> np.ndarray:
+        """Bytes of shape (height, width, 1 or 3)."""
+        if self.greyscale:
+            image = image.convert("L")
+        if isinstance(self.geometry, OwnGeometry):
+            pixels = np.asarray(self.geometry.apply(image.convert("RGB"))).transpose(1, 2, 0)
+            return pixels[..., : 1 if self.greyscale else 3].astype(np.uint8)
+        assert self.geometry is not None
+        height, width = self.geometry
+        return np.atleast_3d(image.resize((width, height), Image.Resampling[self.interpolation.upper()]))
+
+    def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
+        """A batch of shape (n, 1 or 3, height, width) on the scale 0-255, as the model takes it."""
+        mean, std = torch.tensor([self.mean, self.std]).to(pixels.device, non_blocking=True)[..., None, None]
+        pixels = pixels.flip(1) if self.bgr else pixels
+        # Broadcasting repeats a grey channel. Convolutions are fastest with the channels last.
+        return torch.addcmul(-mean / std, pixels.float(), 1 / (255 * std)).contiguous(
+            memory_format=torch.channels_last
+        )

@@ -1,0 +1,160 @@
+"""Model files: which network, which weights, what input it takes and what its classes are called."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+
+from fairfer_lib.errors import InputError
+from fairfer_lib.schema import Settings, read_yaml
+
+VERSION = 1
+Side = Annotated[int, Field(ge=1, le=4096)]
+Seed = Annotated[NonNegativeInt, Field(lt=2**32)]
+
+
+class Input(Settings):
+    """How a picture becomes numbers. What is left out comes from the model's own configuration.
+
+    With a ``size`` (one side, or height and width) the whole picture is resized to it. ``mean`` and ``std``
+    apply to values scaled to [0, 1].
+    """
+
+    size: Side | tuple[Side, Side] | None = None
+    greyscale: bool = False
+    mean: float | tuple[float, float, float] | None = None
+    std: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
+    interpolation: Literal["bilinear", "bicubic"] = "bilinear"
+    bgr: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int] | None:
+        return (self.size, self.size) if isinstance(self.size, int) else self.size
+
+
+class ModelSpec(Settings):
+    """A model, named by exactly one of ``architecture`` (timm), ``transformers`` and ``onnx``.
+
+    ``classes`` are in the order of the model's outputs. ``None`` takes them from the model's configuration,
+    and an empty list asks for no predictions. ``target`` is the label that they predict.
+    """
+
+    version: Annotated[int, Field(ge=1)] = VERSION
+    architecture: str | None = None
+    transformers: str | None = None
+    onnx: Path | None = None
+    checkpoint: Path | None = None
+    pretrained: bool = False
+    seed: Seed | None = None
+    embedding: str | None = None
+    classes: tuple[str, ...] | None = None
+    target: str = "expression"
+    input: Input = Input()
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version > VERSION:
+            raise ValueError(f"{version} is newer than this fairfer reads ({VERSION}); upgrade fairfer")
+        return version
+
+    @field_validator("architecture")
+    @classmethod
+    def _not_a_folder(cls, architecture: str | None) -> str | None:
+        # The cache would not see the files in such a folder change.
+        if architecture and architecture.startswith("local-dir:"):
+            raise ValueError("name the architecture, and give its weights as 'checkpoint'")
+        return architecture
+
+    @model_validator(mode="after")
+    def _one_model_with_known_weights(self) -> Self:
+        if sum(map(bool, (self.architecture, self.transformers, self.onnx))) != 1:
+            raise ValueError("give exactly one of 'architecture', 'transformers' and 'onnx'")
+        if self.architecture and bool(self.checkpoint) + self.pretrained + (self.seed is not None) != 1:
+            raise ValueError(
+                "say where the weights come from, with exactly one of 'checkpoint', 'pretrained: true' "
+                "and, for random weights, 'seed'"
+            )
+        if not self.architecture and (self.checkpoint or self.pretrained):
+            raise ValueError("'checkpoint' and 'pretrained' go with 'architecture' only")
+        if self.onnx and self.seed is not None:
+            raise ValueError("an ONNX file cannot be given random weights, so it takes no 'seed'")
+        if self.onnx and (self.input.mean is None or self.input.std is None):
+            raise ValueError("an ONNX file does not record its normalisation: give 'input' a mean and a std")
+        if self.embedding and not self.onnx:
+            raise ValueError("'embedding' goes with 'onnx' only")
+        if self.classes and self.seed is not None:
+            raise ValueError("a model with random weights ('seed') has no 'classes' to predict")
+        if self.classes and len(set(self.classes)) < max(2, len(self.classes)):
+            raise ValueError("'classes' must be two or more names, all different")
+        return self
+
+    @property
+    def can_be_untrained(self) -> bool:
+        return self.onnx is None
+
+    @property
+    def can_be_imagenet(self) -> bool:
+        # A hub id names the fine-tuned weights themselves, not those they started from.
+        return self.architecture is not None and ":" not in self.architecture
+
+    def untrained(self, seed: int) -> "ModelSpec":
+        """The same architecture and input, with random weights and no predictions."""
+        if not self.can_be_untrained:
+            raise InputError(f"{self.onnx} is an ONNX file, which cannot be rebuilt with random weights")
+        return ModelSpec(
+            architecture=self.architecture,
+            transformers=self.transformers,
+            seed=seed,
+            classes=(),
+            input=self.input,
+        )
+
+    def imagenet(self) -> "ModelSpec":
+        """The same timm architecture and input, with its pretrained weights and no predictions."""
+        if not self.can_be_imagenet:
+            raise InputError(f"{self.describe()}: only a timm architecture's name leads to ImageNet weights")
+        return ModelSpec(architecture=self.architecture, pretrained=True, classes=(), input=self.input)
+
+    def describe(self) -> str:
+        """One line for a reader, with no folder names."""
+        if self.onnx:
+            parts = [f"ONNX model {self.onnx.name}"]
+        elif self.transformers:
+            source = Path(self.transformers)
+            parts = [f"transformers model {source.name if source.is_absolute() else self.transformers}"]
+        else:
+            parts = [str(self.architecture)]
+        if self.seed is not None:
+            parts.append(f"untrained (seed {self.seed})")
+        elif self.pretrained:
+            parts.append("pretrained")
+        elif self.checkpoint:
+            parts.append(f"weights from {self.checkpoint.name}")
+        if shape := self.input.shape:
+            parts.append(f"{shape[0]} × {shape[1]} px {'grey' if self.input.greyscale else 'colour'}")
+        return ", ".join(parts)
+
+    def relative_to(self, folder: Path) -> "ModelSpec":
+        """The same model, with its paths taken to start at ``folder``."""
+        folder = folder.absolute()
+        paths: dict[str, object] = {
+            name: folder / path.expanduser()
+            for name in ("checkpoint", "onnx")
+            if (path := getattr(self, name))
+        }
+        if self.transformers and (local := folder / Path(self.transformers).expanduser()).is_dir():
+            paths["transformers"] = str(local.resolve())
+        return self.model_copy(update=paths)
+
+
+def read_model_file(path: str | Path) -> ModelSpec:
+    """Read a model file. Paths in it are relative to the file."""
+    path = Path(path)
+    if path.suffix.lower() not in (".yml", ".yaml"):
+        raise InputError(f"{path}: give a model file (.yml) that names the model, its weights and its input")
+    spec = ModelSpec.check(read_yaml(path), path).relative_to(path.parent)
+    weights = spec.checkpoint or spec.onnx
+    if weights and not weights.is_file():
+        raise InputError(f"{path} names {weights}, which is not a file")
+    return spec

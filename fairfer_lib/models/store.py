@@ -1,0 +1,58 @@
+"""The embedding cache: one folder for each model and setting, holding shards that are never edited."""
+
+import zipfile
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from fairfer_lib.files import atomic_path, cache_root, fingerprint
+
+VERSION = 1
+
+
+def embeddings_root() -> Path:
+    return cache_root() / "embeddings" / f"v{VERSION}"
+
+
+class Results:
+    """Embeddings and predicted class numbers for a list of distinct content keys, filled in any order."""
+
+    def __init__(self, keys: list[str]) -> None:
+        self.keys = keys
+        self.done = np.zeros(len(keys), bool)
+        self.predicted = np.zeros(len(keys), np.int32)
+        self.embeddings = np.empty((len(keys), 0), np.float32)
+
+    def missing(self) -> list[int]:
+        return np.flatnonzero(~self.done).tolist()
+
+    def fill(self, rows: np.ndarray | list[int], embeddings: np.ndarray, predicted: np.ndarray) -> None:
+        if not self.done.any():
+            self.embeddings = np.empty((len(self.keys), embeddings.shape[1]), np.float32)
+        self.embeddings[rows], self.predicted[rows], self.done[rows] = embeddings, predicted, True
+
+    def read(self, folders: Iterable[Path]) -> None:
+        """Take whatever is still missing from the shards in ``folders``."""
+        row_of = {key.encode(): row for row, key in enumerate(self.keys)}
+        for path in (path for folder in folders for path in sorted(folder.glob("*.npz"))):
+            if self.done.all():
+                return
+            try:
+                with path.open("rb") as stream, np.load(stream) as shard:
+                    rows = np.array([row_of.get(key, -1) for key in shard["keys"].tolist()])
+                    wanted = (rows >= 0) & ~self.done[rows]
+                    if wanted.any():
+                        self.fill(rows[wanted], shard["embeddings"][wanted], shard["predicted"][wanted])
+            except (zipfile.BadZipFile, ValueError, EOFError, FileNotFoundError):
+                continue  # Damaged since it was written, as its checksum shows: its images are embedded again.
+
+    def write(self, folder: Path, rows: list[int]) -> None:
+        keys = [self.keys[row] for row in rows]
+        with atomic_path(folder / f"{fingerprint(keys)}.npz") as partial, partial.open("wb") as stream:
+            np.savez(
+                stream,
+                keys=np.array(keys, "S"),
+                embeddings=self.embeddings[rows],
+                predicted=self.predicted[rows],
+            )

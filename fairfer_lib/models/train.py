@@ -1,0 +1,126 @@
+"""Trained models, kept in the cache by images, labels and recipe. A hit does not import torch."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import safetensors
+import yaml
+from filelock import FileLock
+
+from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.errors import InputError
+from fairfer_lib.files import atomic_path, cache_root, fingerprint
+from fairfer_lib.models.examples import Examples
+from fairfer_lib.models.kinds import load_network
+from fairfer_lib.models.recipe import Recipe
+from fairfer_lib.models.spec import ModelSpec, read_model_file
+
+VERSION = 1
+MODEL_FILE = "model.yml"
+WEIGHTS_FILE = "model.safetensors"
+
+
+def trained(
+    manifest: Manifest,
+    recipe: Recipe,
+    *,
+    target: str = "expression",
+    progress: bool = True,
+    device: str | None = None,
+    fast_gpu: bool | None = None,
+) -> ModelSpec:
+    """A model that predicts the column ``target``: from the cache, or trained now, or resumed."""
+    examples = Examples.of(manifest, target)
+    key = fingerprint(examples.fingerprint(), recipe.model_dump(mode="json"))
+    folder = cache_root() / "models" / f"v{VERSION}" / key
+    if not (folder / MODEL_FILE).exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not (folder / MODEL_FILE).exists():  # Another process may have finished it meanwhile.
+                from fairfer_lib.models.fitting import Training
+
+                progress_file = folder / "unfinished.pt"
+                training = Training(examples, recipe, device, fast_gpu)
+                training.run(progress_file, progress)
+                _save(training.weights(), training.spec(Path(WEIGHTS_FILE)), training.record(), folder)
+                progress_file.unlink()
+    return read_model_file(folder / MODEL_FILE)
+
+
+def train(
+    manifest: Manifest, recipe: Recipe, out: str | Path, *, target: str = "expression", **options: Any
+) -> ModelSpec:
+    """As ``trained``, with a copy of the model file and its weights in the folder ``out``."""
+    out = Path(out)
+    out.mkdir(parents=True, exist_ok=True)
+    _refuse_foreign_files(out)
+    weights = trained(manifest, recipe, target=target, **options).checkpoint
+    assert weights is not None
+    _refuse_foreign_files(out)  # Hours may have passed.
+    with atomic_path(out / WEIGHTS_FILE) as partial:
+        shutil.copyfile(weights, partial)
+        (out / MODEL_FILE).unlink(missing_ok=True)  # An old model file must never describe new weights.
+    with atomic_path(out / MODEL_FILE) as partial:
+        shutil.copyfile(weights.with_name(MODEL_FILE), partial)
+    return read_model_file(out / MODEL_FILE)
+
+
+def history(spec: ModelSpec) -> pd.DataFrame:
+    """``epoch``, ``loss``, ``validation_accuracy`` and ``validation_balanced_accuracy``.
+
+    It has no rows for a model that was trained elsewhere.
+    """
+    columns = ["epoch", "loss", "validation_accuracy", "validation_balanced_accuracy"]
+    return pd.DataFrame(_record(spec.checkpoint).get("history", []), columns=columns)
+
+
+def training_notes(spec: ModelSpec) -> tuple[str, ...]:
+    """What training left out or held out, in sentences."""
+    return tuple(_record(spec.checkpoint).get("notes", ()))
+
+
+def parameter_count(spec: ModelSpec) -> int:
+    """The number of weights. Only a model that was trained elsewhere has to be loaded for this."""
+    return _record(spec.checkpoint).get("parameters") or load_network(spec).parameter_count()
+
+
+def _save(weights: dict[str, Any], spec: ModelSpec, record: dict[str, Any], folder: Path) -> None:
+    import safetensors.torch
+
+    values = {"version": spec.version} | spec.model_dump(mode="json", exclude_defaults=True)
+    text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    metadata = {"fairfer": json.dumps(record | {"version": VERSION, "model_file": text})}
+    with atomic_path(folder / WEIGHTS_FILE) as partial:
+        partial.write_bytes(safetensors.torch.save(weights, metadata))
+    with atomic_path(folder / MODEL_FILE) as partial:  # Written last: it marks the model as finished.
+        partial.write_bytes(text.encode())
+
+
+def _record(weights: Path | None) -> dict[str, Any]:
+    """What training wrote into a weights file; empty for any other file."""
+    if weights is None or not weights.is_file():
+        return {}
+    try:
+        with safetensors.safe_open(weights, "numpy") as stream:
+            return json.loads((stream.metadata() or {}).get("fairfer", "{}"))
+    except safetensors.SafetensorError:
+        return {}
+
+
+def _refuse_foreign_files(out: Path) -> None:
+    weights, model_file = out / WEIGHTS_FILE, out / MODEL_FILE
+    record = _record(weights)
+    for path, ours in (
+        (weights, bool(record)),
+        (
+            model_file,
+            model_file.is_file() and model_file.read_bytes() == record.get("model_file", "\0").encode(),
+        ),
+    ):
+        if path.exists() and not ours:
+            raise InputError(
+                f"{path} was not written by fairfer train, or was edited since. Move it, or choose another folder"
+            )
