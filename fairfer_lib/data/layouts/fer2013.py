@@ -12,10 +12,12 @@ from fairfer_lib.data.layouts.common import decode, find_tables
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import read_table
 from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path, cache_root, file_fingerprint
+from fairfer_lib.files import atomic_path, cache_root, file_fingerprint, fingerprint
 
 CLASSES = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
 SIDE = 48
+# Raise this when unpacking changes, so that no cache keeps the old result.
+_UNPACKING_VERSION = 1
 _STEMS = ("fer2013", "icml_face_data")
 _COLUMNS = {"emotion": "expression", "usage": "split"}
 
@@ -35,7 +37,7 @@ def read(path: Path) -> Manifest:
         if not (found := find_tables(path, _STEMS)):
             raise InputError(f"{path} holds no fer2013.csv.")
         path = found[0]
-    folder = cache_root() / "fer2013" / file_fingerprint(path)
+    folder = cache_root() / "fer2013" / fingerprint(file_fingerprint(path), _UNPACKING_VERSION)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         # The index is written last, so it stands for a complete folder unless someone has tidied up since.
