@@ -36,7 +36,9 @@ def drawn_labels(
     size: int, lean: float, shares: Mapping[str, Sequence[float]], rng: np.random.Generator
 ) -> pd.DataFrame:
     """Labels for ``size`` faces; ``shares`` makes some groups of an attribute commoner than others."""
-    cells = pd.MultiIndex.from_product([EXPRESSIONS, *GROUPS.values()], names=["expression", *GROUPS]).to_frame(False)
+    cells = pd.MultiIndex.from_product(
+        [EXPRESSIONS, *GROUPS.values()], names=["expression", *GROUPS]
+    ).to_frame(False)
     weights = lean_weights(cells, lean)
     for attribute, values in shares.items():
         weights *= cells[attribute].map(dict(zip(GROUPS[attribute], values, strict=True))).to_numpy()
@@ -46,7 +48,12 @@ def drawn_labels(
 
 
 def drawn_set(
-    name: str, size: int, *, lean: float = 0, shares: Mapping[str, Sequence[float]] | None = None, seed: int = 0
+    name: str,
+    size: int,
+    *,
+    lean: float = 0,
+    shares: Mapping[str, Sequence[float]] | None = None,
+    seed: int = 0,
 ) -> Manifest:
     """Draw a set into the cache, unless it is there. Sets with different names share no face."""
     rng = np.random.default_rng([seed, *name.encode()])

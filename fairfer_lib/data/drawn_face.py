@@ -109,6 +109,8 @@ def _draw_features(pen: _Pen, pose: np.ndarray, rng: np.random.Generator) -> Non
         pen.fill(eye + gaze + _oval(0.1, min(0.11, height)), INK, outline=0)
         arch = 0.38 + 0.13 * raised - 0.14 * inner * ACROSS + 0.03 * (1 - ACROSS**2)
         pen.line(eye + way * 0.22 * ACROSS + 1j * arch, 0.1)
-    lips = (0.33 + 0.14 * stretch) * ACROSS + 1j * (-0.46 + 0.22 * smile * (ACROSS**2 - 0.5) + 0.1 * sneer * ACROSS)
+    lips = (0.33 + 0.14 * stretch) * ACROSS + 1j * (
+        -0.46 + 0.22 * smile * (ACROSS**2 - 0.5) + 0.1 * sneer * ACROSS
+    )
     opening = 0.2j * max(gape, 0) * np.sqrt(1 - ACROSS**2)
     pen.fill(np.concatenate([lips + opening, (lips - opening)[::-1]]), (150, 48, 72), outline=0.075)

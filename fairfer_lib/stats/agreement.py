@@ -19,7 +19,10 @@ def l1(method: pd.DataFrame, truth: pd.DataFrame, column: str = "validated") -> 
     """
     method, truth = method.dropna(subset="estimate"), truth.dropna(subset="estimate")
     references = pd.concat(
-        {name: table.groupby(CASE)["reference"].first() for name, table in (("truth", truth), ("method", method))},
+        {
+            name: table.groupby(CASE)["reference"].first()
+            for name, table in (("truth", truth), ("method", method))
+        },
         axis=1,
     ).dropna(subset="truth")
     both = truth.merge(method, on=PAIR, suffixes=("_truth", "_method"))

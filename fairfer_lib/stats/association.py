@@ -128,7 +128,10 @@ def compare(test: Sample, probe: Sample, options: Options, *, centred: bool = Fa
         shared = rows.estimable & (low == j) & (high == k)
         facing = scores[:, rows.expression[shared]] * np.where(rows.reference[shared] == j, 1, -1)
         p_paper[shared] = pair_p_values(
-            facing[probe.labels.codes == j], facing[probe.labels.codes == k], options.n_permutations, options.seed
+            facing[probe.labels.codes == j],
+            facing[probe.labels.codes == k],
+            options.n_permutations,
+            options.seed,
         )
 
     margin = _margins(test, probe, rows, scores, mixing, options.alpha)
@@ -149,11 +152,15 @@ def _margins(
     """Half-widths for m . (v_j - v_k), where all three means are estimates (Welch-Satterthwaite)."""
     shares = mixing[rows.expression].T ** 2
     towards_groups = test.vectors.scores(probe.means)
-    from_test = test.units.variances(towards_groups[:, rows.reference] - towards_groups[:, rows.group]) * shares
+    from_test = (
+        test.units.variances(towards_groups[:, rows.reference] - towards_groups[:, rows.group]) * shares
+    )
     from_probe = np.array(rows.sides(probe.units.variances(scores).T))
     parts = np.vstack([from_test, from_probe])
     test_freedom, probe_freedom = test.units.degrees_of_freedom(), probe.units.degrees_of_freedom()
-    freedom = np.vstack([np.ones_like(shares) * test_freedom[:, None], probe_freedom[[rows.reference, rows.group]]])
+    freedom = np.vstack(
+        [np.ones_like(shares) * test_freedom[:, None], probe_freedom[[rows.reference, rows.group]]]
+    )
 
     # Each part uses the other set's estimated mean, so both contain the product of the two sets' errors.
     # In wide embeddings with little signal that product is most of the variance: count it once.

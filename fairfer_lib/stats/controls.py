@@ -63,7 +63,9 @@ def reweighted(sample: Sample, strata: Labels, mix: pd.DataFrame, *, pool: bool 
 
     cells = np.where(kept, layers if pool else classes * len(strata) + layers, -1)
     centres = sample.vectors.means(cells, len(strata) if pool else counts.size)
-    centres = np.broadcast_to(centres.reshape(-1, len(strata), centres.shape[1]), (*counts.shape, centres.shape[1]))
+    centres = np.broadcast_to(
+        centres.reshape(-1, len(strata), centres.shape[1]), (*counts.shape, centres.shape[1])
+    )
     values = sample.vectors.array()
     values -= centres[classes, layers]
     values *= weights[classes, layers, None]
@@ -87,7 +89,8 @@ def composition_split(test: Sample, groups: Labels, probe: Sample) -> tuple[pd.D
     by_cell = (test.vectors.means(cells, counts.size) @ probe.means.T).reshape(*counts.shape, -1)
 
     def weighted(mix: pd.DataFrame) -> pd.DataFrame:
-        return pd.DataFrame(np.einsum("eg,egs->es", mix, by_cell), test.labels.names, probe.labels.names)
+        values = pd.DataFrame(np.einsum("eg,egs->es", mix, by_cell), test.labels.names, probe.labels.names)
+        return values.where(counts.any(axis=1), axis=0)
 
     return 1 + weighted(equal_mix(counts)), weighted(shares(counts) - equal_mix(counts))
 
@@ -106,4 +109,7 @@ def bootstrap_rows(table: pd.DataFrame, rng: np.random.Generator) -> np.ndarray:
     subjects = subject_codes(table.get("subject"), "subject", len(table))
     _, subjects = np.unique(subjects, return_inverse=True)
     n_subjects = subjects.max() + 1
-    return np.repeat(np.arange(len(table)), np.bincount(rng.integers(n_subjects, size=n_subjects), minlength=n_subjects)[subjects])
+    return np.repeat(
+        np.arange(len(table)),
+        np.bincount(rng.integers(n_subjects, size=n_subjects), minlength=n_subjects)[subjects],
+    )

@@ -95,7 +95,9 @@ def deo(
         options,
         ci_low=rows.estimate - np.hypot(rows.sides(below)[0], rows.sides(above)[1]),
         ci_high=rows.estimate + np.hypot(rows.sides(above)[0], rows.sides(below)[1]),
-        p_paper=hypergeom.sf(hits_reference - 1, n_reference + n_group, hits_reference + hits_group, n_reference),
+        p_paper=hypergeom.sf(
+            hits_reference - 1, n_reference + n_group, hits_reference + hits_group, n_reference
+        ),
         p_corrected=corrected_p_values(
             statistics[rows.expression, rows.reference, rows.group], family, n_permutations, seed
         ),

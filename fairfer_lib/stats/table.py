@@ -36,7 +36,9 @@ class Comparisons:
         """Each row's value for its reference and for its group, from expressions by groups."""
         return values[self.expression, self.reference], values[self.expression, self.group]
 
-    def table(self, expressions: Labels, groups: Labels, options: Options, **measured: np.ndarray) -> pd.DataFrame:
+    def table(
+        self, expressions: Labels, groups: Labels, options: Options, **measured: np.ndarray
+    ) -> pd.DataFrame:
         measured["estimate"] = self.estimate
         measured = {name: np.where(self.estimable, values, np.nan) for name, values in measured.items()}
         n_reference, n_group = self.sides(self._counts)
@@ -63,12 +65,15 @@ def decide(table: pd.DataFrame, rule: str, alpha: float) -> pd.DataFrame:
     return table.assign(**_decision(table["estimate"].to_numpy(), table[f"p_{rule}"].to_numpy(), alpha))
 
 
-def join(tables: Mapping[tuple, pd.DataFrame], keys: list[str], family: str, options: Options) -> pd.DataFrame:
+def join(
+    tables: Mapping[tuple, pd.DataFrame], keys: list[str], family: str, options: Options
+) -> pd.DataFrame:
     """Stack tables under ``keys``, and extend ``p_corrected`` across them (Bonferroni) as one named family."""
     if not tables:
         return pd.DataFrame(columns=[*keys, *COLUMNS, "family"])
     stacked = pd.concat(
-        [table.assign(**dict(zip(keys, key, strict=True))) for key, table in tables.items()], ignore_index=True
+        [table.assign(**dict(zip(keys, key, strict=True))) for key, table in tables.items()],
+        ignore_index=True,
     )
     tested = sum(table["estimate"].notna().any() for table in tables.values())
     stacked["p_corrected"] = np.minimum(stacked["p_corrected"] * tested, 1)

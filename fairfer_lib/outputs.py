@@ -1,0 +1,64 @@
+"""Output folders, in which only files that we wrote, and that nobody has edited, are replaced or removed."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fairfer_lib.data.wording import refuse_all
+from fairfer_lib.errors import InputError
+from fairfer_lib.files import atomic_path, file_fingerprint
+
+VERSION = 1
+
+
+@contextmanager
+def staged_output(out: Path, owner: str, expected: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder whose files go into ``out`` if the block succeeds; if not, ``out`` is untouched.
+
+    ``owner`` names the command, so that several can share a folder. A clash with one of the ``expected``
+    names is refused before the work, and any other clash after it.
+    """
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file, and the output is a folder")
+    ledger = out / f".fairfer-{owner}.json"
+    _refuse_clashes(out, expected, _read(ledger))
+    with tempfile.TemporaryDirectory(prefix="fairfer-") as temporary:
+        staging = Path(temporary)
+        yield staging
+        files = sorted(path for path in staging.rglob("*") if path.is_file())
+        new = {path.relative_to(staging).as_posix(): [file_fingerprint(path)] for path in files}
+        old = _read(ledger)
+        _refuse_clashes(out, new, old)
+        # Until the copy is done either version may be on disk, and both must count as ours after a crash.
+        _write(ledger, {name: old.get(name, []) + new.get(name, []) for name in old | new})
+        for name in new:
+            with atomic_path(out / name) as partial:
+                shutil.copyfile(staging / name, partial)
+        for name in old.keys() - new.keys():
+            if _is_ours(out / name, old[name]):
+                (out / name).unlink()
+        _write(ledger, new)
+
+
+def _is_ours(path: Path, fingerprints: list[str]) -> bool:
+    return path.is_file() and file_fingerprint(path) in fingerprints
+
+
+def _refuse_clashes(out: Path, names: Iterable[str], written: dict[str, list[str]]) -> None:
+    refuse_all(
+        f"{out} holds files that this command did not write, or that were edited since. "
+        "Move them, or choose another --out",
+        [name for name in names if (out / name).exists() and not _is_ours(out / name, written.get(name, []))],
+    )
+
+
+def _read(ledger: Path) -> dict[str, list[str]]:
+    return json.loads(ledger.read_bytes())["files"] if ledger.exists() else {}
+
+
+def _write(ledger: Path, files: dict[str, list[str]]) -> None:
+    with atomic_path(ledger) as partial:
+        partial.write_text(json.dumps({"version": VERSION, "files": files}))

@@ -1,0 +1,9 @@
+"""Where the book's sources are: beside the package in a checkout, and inside it once installed."""
+
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parent
+SOURCES = _PACKAGE / "_sources" if (_PACKAGE / "_sources").is_dir() else _PACKAGE.parent
+NOTEBOOKS = SOURCES / "notebooks"
+STUDIES = NOTEBOOKS / "studies"
+RECORDED = SOURCES / "book" / "results"

@@ -1,0 +1,1 @@
+"""Studies: what is audited, with which probes and which model."""

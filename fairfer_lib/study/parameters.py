@@ -1,0 +1,33 @@
+"""The parameters that every chapter takes."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, field_validator
+
+from fairfer_lib.limits import MAX_SHUFFLES
+from fairfer_lib.schema import Settings
+from fairfer_lib.stats.inputs import Options
+
+
+class Parameters(Settings):
+    study: str = "drawn"
+    data: str = "data"
+    model: str = ""
+    backbone: str = ""
+    overrides: str = ""
+    rule: Literal["corrected", "paper"] = "corrected"
+    alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
+    n_permutations: Annotated[int, Field(ge=1, le=MAX_SHUFFLES)] = 10_000
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    perplexity: Annotated[float, Field(ge=2, le=500)] = 30
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _not_a_switch(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            raise ValueError(f"{value} is neither a number nor a name")
+        return value
+
+    @property
+    def options(self) -> Options:
+        return Options(self.rule, self.alpha, self.n_permutations, self.seed)
