@@ -18,11 +18,12 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device(name)
 
 
-def halved(batch_size: int, error: RuntimeError) -> int:
-    """The batch size to try after ``error``, which is raised again unless memory ran out."""
+def out_of_memory(error: Exception) -> bool:
     # MPS raises a plain RuntimeError.
-    if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
-        raise error
+    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)
+
+
+def halved(batch_size: int) -> int:
     if batch_size == 1:
         raise InputError("the GPU has too little free memory for even one image; use the CPU") from None
     return batch_size // 2

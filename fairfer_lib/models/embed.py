@@ -42,7 +42,7 @@ def embed(
     card_path = embeddings_root() / "cards" / f"{source_fingerprint(spec)}.json"
     card = _read_card(card_path)
     if card:
-        job.look_up(card["model"])
+        job.look_up(card)
     if not card or job.results.missing():
         network = load_network(spec)
         loaded = network.card()
@@ -50,7 +50,7 @@ def embed(
             with atomic_path(card_path) as partial:
                 partial.write_text(json.dumps(loaded))
         card = loaded
-        job.look_up(card["model"])
+        job.look_up(card)
         job.finish(network, spec.describe())
     return job.table(card, spec.describe(), spec.target)
 
@@ -80,13 +80,15 @@ class Job:
         pictures = pictures_in(manifest.table, crop)
         self.keys = content_keys(pictures)
         self.distinct = dict(zip(self.keys, pictures, strict=True))
-        self.model: str | None = None
+        self.model: list[object] = []
 
     def _folder(self, precision: str) -> Path:
         return embeddings_root() / fingerprint(self.model, self.crop, precision)
 
-    def look_up(self, model: str) -> None:
+    def look_up(self, card: dict[str, Any]) -> None:
         """Take from the cache what it holds for this model."""
+        # Predictions are stored as numbers: classes may be renamed, but not added or dropped.
+        model = [card["model"], len(card["classes"])]
         if model != self.model:
             self.model, self.results = model, Results(list(self.distinct))
         # Full precision serves either request; half precision serves only those who asked for it.

@@ -16,8 +16,9 @@ from fairfer_lib.files import atomic_path
 from fairfer_lib.models import timm_models
 from fairfer_lib.models.augment import augment
 from fairfer_lib.models.batches import Decoder, in_groups
-from fairfer_lib.models.devices import choose_device, halved
+from fairfer_lib.models.devices import choose_device, halved, out_of_memory
 from fairfer_lib.models.examples import Examples
+from fairfer_lib.models.gpu_decoding import DeviceDecoder
 from fairfer_lib.models.network import seeded
 from fairfer_lib.models.preprocessing import Preprocessing
 from fairfer_lib.models.recipe import Recipe
@@ -28,7 +29,7 @@ WARM_UP = 0.1
 
 
 class Training:
-    def __init__(self, examples: Examples, recipe: Recipe, device: str | None, fast_gpu: bool | None) -> None:
+    def __init__(self, examples: Examples, recipe: Recipe, device: str | None, fast_gpu: bool) -> None:
         self.examples, self.recipe = examples, recipe
         self.device = choose_device(device)
         self.learn_rows, self.held_rows = examples.split(recipe.validation, recipe.seed)
@@ -47,7 +48,8 @@ class Training:
             update={name: value for name, value in defaults.items() if getattr(recipe.input, name) is None}
         )
         self.preprocessing = Preprocessing(self.input)
-        self.decoder = Decoder(examples.pictures, self.preprocessing, self.device)
+        decoder = DeviceDecoder if fast_gpu and self.device.type == "cuda" else Decoder
+        self.decoder = decoder(examples.pictures, self.preprocessing, self.device)
         self.pixels: torch.Tensor | None = None
 
         with seeded(recipe.seed):
@@ -155,7 +157,9 @@ class Training:
                 ]
                 break
             except RuntimeError as error:
-                self.step_size = halved(self.step_size, error)
+                if not out_of_memory(error):
+                    raise
+                self.step_size = halved(self.step_size)
         self.scaler.step(self.optimiser)
         self.scaler.update()
         return torch.stack(losses).sum()

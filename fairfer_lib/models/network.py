@@ -22,9 +22,10 @@ class Network:
     classes: tuple[str, ...]
     identity: str
     versions: dict[str, str]
+    foreign_parameters: int | None = None  # The number of weights, if a runtime other than torch holds them.
 
     def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self.module.parameters())
+        return self.foreign_parameters or sum(parameter.numel() for parameter in self.module.parameters())
 
     def card(self) -> dict[str, Any]:
         """What an embedding table records of the model."""

@@ -1,14 +1,20 @@
 """The embedding cache: one folder for each model and setting, holding shards that are never edited."""
 
+import time
 import zipfile
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from fairfer_lib.files import atomic_path, cache_root, fingerprint
 
 VERSION = 1
+# A shard is written after this many images or seconds, which bounds what a killed run loses.
+SHARD_IMAGES = 2048
+SHARD_SECONDS = 20
 
 
 def embeddings_root() -> Path:
@@ -45,7 +51,7 @@ class Results:
                     if wanted.any():
                         self.fill(rows[wanted], shard["embeddings"][wanted], shard["predicted"][wanted])
             except (zipfile.BadZipFile, ValueError, EOFError, FileNotFoundError):
-                continue  # Damaged since it was written, as its checksum shows: its images are embedded again.
+                continue  # Damaged since it was written: its images are embedded again.
 
     def write(self, folder: Path, rows: list[int]) -> None:
         keys = [self.keys[row] for row in rows]
@@ -56,3 +62,34 @@ class Results:
                 embeddings=self.embeddings[rows],
                 predicted=self.predicted[rows],
             )
+
+
+class ShardWriter:
+    """Saves finished rows in the background, so that a GPU never waits for the disk."""
+
+    def __init__(self, results: Results, folder: Path) -> None:
+        self.results, self.folder = results, folder
+        self.rows: list[int] = []
+        self.saved_at = time.monotonic()
+        self.thread = ThreadPoolExecutor(1)
+        self.writing: Future[None] | None = None
+
+    def add(self, rows: list[int]) -> None:
+        self.rows += rows
+        if len(self.rows) >= SHARD_IMAGES or time.monotonic() > self.saved_at + SHARD_SECONDS:
+            self._save()
+
+    def _save(self) -> None:
+        if self.writing:
+            self.writing.result()  # Raises if the disk was full.
+        self.writing = self.thread.submit(self.results.write, self.folder, self.rows) if self.rows else None
+        self.rows, self.saved_at = [], time.monotonic()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.thread:
+            self._save()
+            if self.writing:
+                self.writing.result()

@@ -13,6 +13,7 @@ from filelock import FileLock
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.errors import InputError
 from fairfer_lib.files import atomic_path, cache_root, fingerprint
+from fairfer_lib.models.embed import fast_gpu_wanted
 from fairfer_lib.models.examples import Examples
 from fairfer_lib.models.kinds import load_network
 from fairfer_lib.models.recipe import Recipe
@@ -43,7 +44,7 @@ def trained(
                 from fairfer_lib.models.fitting import Training
 
                 progress_file = folder / "unfinished.pt"
-                training = Training(examples, recipe, device, fast_gpu)
+                training = Training(examples, recipe, device, fast_gpu_wanted(fast_gpu))
                 training.run(progress_file, progress)
                 _save(training.weights(), training.spec(Path(WEIGHTS_FILE)), training.record(), folder)
                 progress_file.unlink()
@@ -122,5 +123,5 @@ def _refuse_foreign_files(out: Path) -> None:
     ):
         if path.exists() and not ours:
             raise InputError(
-                f"{path} was not written by fairfer train, or was edited since. Move it, or choose another folder"
+                f"{path} was edited, or not written by fairfer train. Move it, or choose another folder"
             )

@@ -1,0 +1,121 @@
+"""Embedding with any ``torch.nn.Module``, from Python."""
+
+import copy
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from fairfer_lib.data.embedding_table import write_embedding_table
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.data.readers import read_dataset
+from fairfer_lib.errors import InputError
+from fairfer_lib.files import fingerprint
+from fairfer_lib.models.embed import Job
+from fairfer_lib.models.inference import Inference
+from fairfer_lib.models.network import ClassifierInput, Network, weights_fingerprint
+from fairfer_lib.models.output import check_table_path
+from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.models.spec import Input
+
+
+def embed_module(
+    images: str | Path | Sequence[str | Path] | Manifest,
+    module: torch.nn.Module,
+    *,
+    size: int | tuple[int, int],
+    mean: float | Sequence[float],
+    std: float | Sequence[float],
+    greyscale: bool = False,
+    classes: Sequence[str] | None = None,
+    classifier: str | None = None,
+    split: str | None = None,
+    device: str | None = None,
+    out: str | Path | None = None,
+) -> EmbeddingTable:
+    """Embed images with a PyTorch module, which is left as it was.
+
+    Parameters
+    ----------
+    images
+        A data set's folder, a label table, or a list of image files.
+    module
+        Takes a float32 batch of shape (n, 3, height, width). Given ``classes`` or ``classifier``, it returns
+        class scores, and the embedding is its classifier's input. Given neither, it returns the embeddings.
+    size
+        One side, or (height, width). The whole picture is resized to it with Pillow's bilinear filter.
+    mean, std
+        One number, or one for each of red, green and blue, applied to values scaled to [0, 1].
+    greyscale
+        Convert to grey first, and repeat that to three channels.
+    classes
+        The expressions that the module's outputs stand for, in order.
+    classifier
+        The classifier's name in ``module.named_modules()``. By default, the last linear layer to run.
+    split
+        Use only this split of a data set: ``"train"``, ``"valid"`` or ``"test"``.
+    device
+        ``"cuda"``, ``"cuda:N"``, ``"mps"`` or ``"cpu"``. By default, the first that is available.
+    out
+        A ``.parquet`` file to write the result to, for ``fairfer audit``.
+
+    Returns
+    -------
+    EmbeddingTable
+        ``.embeddings`` is a float32 array with one row per image. ``.table`` is a DataFrame of the same rows:
+        ``path``, the labels and, given ``classes``, ``prediction``. ``.notes`` says what was left out.
+    """
+    if not isinstance(module, torch.nn.Module):
+        raise InputError(f"module must be a torch.nn.Module, not {type(module).__name__}")
+    given = Input.check({"size": size, "mean": mean, "std": std, "greyscale": greyscale}, "embed")
+    if given.size is None:
+        raise InputError("size must be a number of pixels, or (height, width)")
+    if out is not None:
+        check_table_path(Path(out))
+    job = Job(_manifest(images, split), device=device)
+    names = () if classes is None else tuple(map(str, classes))
+    own = copy.deepcopy(module).float()
+    network = Network(
+        ClassifierInput(own, classifier) if names or classifier else _Output(own),
+        Preprocessing(given),
+        names,
+        fingerprint(weights_fingerprint(own), bool(names), classifier),
+        {},
+    )
+    card, description = network.card(), f"PyTorch module {type(module).__name__}"
+    job.look_up(card | {"model": fingerprint(card["model"], _behaviour(network, device))})
+    job.finish(network, description)
+    table = job.table(card, description, "expression")
+    if out is not None:
+        write_embedding_table(table, out)
+    return table
+
+
+class _Output(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return self.model(pixels), None
+
+
+def _behaviour(network: Network, device: str | None) -> list[list[float]]:
+    """The answers to fixed noise. A module's code can change while its weights do not, and this shows it."""
+    preprocessing = network.preprocessing
+    assert isinstance(preprocessing.geometry, tuple)
+    shape = (2, 1 if preprocessing.greyscale else 3, *preprocessing.geometry)
+    noise = torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
+    return [answer.tolist() for answer in Inference(network, device, None, fast_gpu=False)(noise)]
+
+
+def _manifest(images: str | Path | Sequence[str | Path] | Manifest, split: str | None) -> Manifest:
+    if isinstance(images, str | os.PathLike):
+        return read_dataset(images, split=split)
+    if split is not None:
+        raise InputError("split goes with a data set's folder or a label table")
+    if isinstance(images, Manifest):
+        return images
+    return Manifest(pd.DataFrame({"path": [str(Path(path).absolute()) for path in images]}))

@@ -1,0 +1,56 @@
+"""Reading an ONNX graph, and finding the embedding inside it."""
+
+import hashlib
+import math
+from pathlib import Path
+
+import onnx
+
+from fairfer_lib.errors import InputError
+
+CLASSIFIERS = {"Gemm", "MatMul", "Conv"}
+AFTER_CLASSIFIER = {
+    *("Softmax", "LogSoftmax", "Sigmoid", "Add"),
+    *("Identity", "Cast", "Dropout", "Flatten", "Reshape", "Squeeze"),
+}
+
+
+def read_graph(path: Path) -> onnx.ModelProto:
+    """The model, with any weights that are stored in files beside it."""
+    try:
+        model = onnx.load(path)
+    except Exception as error:  # Protobuf, the checker and the file system each raise their own.
+        raise InputError(f"{path} is not a readable ONNX file: {error}") from None
+    if not model.graph.output:
+        raise InputError(f"{path} is not a readable ONNX file: it has no outputs")
+    return model
+
+
+def content_fingerprint(model: onnx.ModelProto | Path) -> str:
+    model = read_graph(model) if isinstance(model, Path) else model
+    return hashlib.sha256(model.SerializeToString(deterministic=True)).hexdigest()[:20]
+
+
+def parameter_count(model: onnx.ModelProto) -> int:
+    return sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
+
+
+def classifier_input(model: onnx.ModelProto, scores: str) -> str | None:
+    """The tensor that enters the layer which produces ``scores``, or None if no such layer ends the graph."""
+    # Constants may be worked out by nodes too, so only what depends on the picture is followed.
+    varying = {tensor.name for tensor in model.graph.input} - {each.name for each in model.graph.initializer}
+    producers = {}
+    for node in model.graph.node:
+        if varying.intersection(node.input):
+            varying.update(node.output)
+            producers.update(dict.fromkeys(node.output, node))
+    while node := producers.get(scores):
+        inputs = [name for name in node.input if name in varying]
+        if len(inputs) > 1 and node.op_type != "Reshape":
+            return None
+        if node.op_type in CLASSIFIERS:
+            return inputs[0]
+        if node.op_type not in AFTER_CLASSIFIER:
+            return None
+        scores = inputs[0]
+    return None

@@ -1,0 +1,217 @@
+"""Each kind of model, against what its own library computes."""
+
+import argparse
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import timm
+import torch
+from PIL import Image
+
+from fairfer_lib.data.embedding_table import read_embedding_table
+from fairfer_lib.data.readers import read_dataset
+from fairfer_lib.errors import InputError
+from fairfer_lib.models.embed import embed
+from fairfer_lib.models.modules import embed_module
+from fairfer_lib.models.spec import Input, ModelSpec, read_model_file
+from fairfer_lib.models.train import parameter_count
+
+CLASSES = np.array(["anger", "happiness", "sadness"])
+INPUT = {"size": 32, "mean": 0.4, "std": 0.3}
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+
+
+def assert_matches(table, model, pixels):
+    with torch.no_grad():
+        expected = model.forward_head(model.forward_features(pixels), pre_logits=True)
+        predicted = model(pixels).argmax(1).numpy()
+    np.testing.assert_allclose(table.embeddings, expected, atol=1e-5)
+    assert table.table["prediction"].tolist() == CLASSES[predicted].tolist()
+
+
+def test_timm(images, spec, model, pixels):
+    table = embed(images, spec)
+    assert_matches(table, model, pixels)
+    assert table.table["prediction"].nunique() == 3
+    assert parameter_count(spec) == sum(parameter.numel() for parameter in model.parameters())
+
+
+def test_timm_uses_its_own_preprocessing_where_none_is_given(images, spec, model):
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    pixels = torch.stack([transform(Image.open(path)) for path in images.table["path"]])
+    assert_matches(embed(images, spec.model_copy(update={"input": Input()})), model, pixels)
+
+
+def test_pre_logits_may_be_wider_than_num_features(images, spec, pixels):
+    model = timm.create_model("mobilenetv3_small_050", num_classes=3).eval()
+    torch.save(model.state_dict(), spec.checkpoint)
+    table = embed(images, spec.model_copy(update={"architecture": "mobilenetv3_small_050"}))
+    assert table.embeddings.shape[1] == 1024 > model.num_features
+    assert_matches(table, model, pixels)
+
+
+def test_a_checkpoint_with_one_input_channel(images, spec):
+    model = timm.create_model("test_resnet", num_classes=3, in_chans=1).eval()
+    torch.save(model.state_dict(), spec.checkpoint)
+    grey = [Image.open(path).convert("L").resize((32, 32), Image.BILINEAR) for path in images.table["path"]]
+    assert_matches(embed(images, spec), model, (torch.from_numpy(np.stack(grey))[:, None] / 255 - 0.4) / 0.3)
+
+
+def test_untrained_weights_follow_the_seed_alone(images, spec):
+    state = torch.get_rng_state()
+    first, other = (embed(images, spec.untrained(seed)) for seed in (0, 1))
+    assert torch.equal(state, torch.get_rng_state())
+    assert "prediction" not in first.table
+    assert not np.allclose(first.embeddings, other.embeddings)
+    torch.manual_seed(99)
+    assert embed(images, spec.untrained(0), crop=0.5).provenance["model"] == first.provenance["model"]
+
+
+@pytest.mark.parametrize("wrapper", ["state_dict", "model_state_dict", "model", "safetensors"])
+@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.module."])
+def test_wrappers_and_prefixes_give_the_same_model(images, spec, model, tmp_path, wrapper, prefix):
+    weights = {prefix + name: tensor for name, tensor in model.state_dict().items()}
+    path = tmp_path / f"other.{wrapper}"
+    if wrapper == "safetensors":
+        safetensors.torch.save_file(weights, path)
+    else:
+        torch.save({wrapper: weights, "epoch": 3}, path)
+    moved = spec.model_copy(update={"checkpoint": path})
+    assert embed(images, moved).provenance["model"] == embed(images, spec).provenance["model"]
+
+
+def test_mismatched_keys_are_named(images, spec, model):
+    weights = model.state_dict()
+    weights["stray"] = weights.pop("bn1.bias")
+    weights["bn1.weight"] = torch.zeros(2)
+    torch.save(weights, spec.checkpoint)
+    with pytest.raises(InputError, match=r"(?s)missing: bn1.bias.*unexpected: stray.*shape: bn1.weight"):
+        embed(images, spec)
+
+
+def test_classes_never_get_a_random_classifier(images, spec, model):
+    with pytest.raises(InputError, match="3 outputs, but 2 classes"):
+        embed(images, spec.model_copy(update={"classes": ("a", "b")}))
+    model.reset_classifier(0)
+    torch.save(model.state_dict(), spec.checkpoint)
+    with pytest.raises(InputError, match=r"missing: fc\.weight"):
+        embed(images, spec)
+    assert "prediction" not in embed(images, spec.model_copy(update={"classes": None})).table
+
+
+def test_pickled_objects_and_damaged_checkpoints_are_refused(images, spec, model):
+    for content in (model, {"state_dict": model.state_dict(), "arguments": argparse.Namespace()}):
+        torch.save(content, spec.checkpoint)
+        with pytest.raises(InputError, match="pickled Python objects"):
+            embed(images, spec)
+    spec.checkpoint.write_bytes(spec.checkpoint.read_bytes()[:500])
+    with pytest.raises(InputError, match="not a readable checkpoint"):
+        embed(images, spec)
+
+
+def test_a_misspelt_architecture(images):
+    with pytest.raises(InputError, match="did you mean resnet18"):
+        embed(images, ModelSpec(architecture="resnet_18", seed=0))
+
+
+def test_a_module(images, spec, model, pixels, tmp_path):
+    out = tmp_path / "out.parquet"
+    embed_module(tmp_path / "labels.csv", model.train(), classes=spec.classes, out=out, **INPUT)
+    assert model.training
+    assert not model.fc._forward_pre_hooks
+    assert_matches(read_embedding_table(out), model.eval(), pixels)
+
+
+def test_a_module_whose_code_changes_is_embedded_again(images, pixels):
+    paths = images.table["path"].tolist()
+    for module in (torch.nn.ReLU(), torch.nn.Tanh()):
+        table = embed_module(paths, module, **INPUT)
+        np.testing.assert_allclose(table.embeddings, module(pixels).flatten(1), atol=1e-5)
+
+
+def test_a_module_that_cannot_work_says_why(images, model):
+    with pytest.raises(InputError, match="no layer named head"):
+        embed_module(images, model, classifier="head", **INPUT)
+    with pytest.raises(InputError, match="fails on images of 32 × 32"):
+        embed_module(images, torch.nn.Linear(5, 5), **INPUT)
+    with pytest.raises(InputError, match="NaN"):
+        embed_module(images, torch.nn.Threshold(0, float("nan")), **INPUT)
+
+
+class ChannelsLast(torch.nn.Module):
+    def forward(self, pixels):
+        return pixels.permute(0, 3, 1, 2)
+
+
+@pytest.mark.parametrize("style", ["free batch", "fixed batch, channels last, softmax"])
+def test_onnx(images, spec, model, pixels, tmp_path, style):
+    pytest.importorskip("onnxruntime")
+    path = tmp_path / "model.onnx"
+    if style == "free batch":
+        torch.onnx.export(
+            model, pixels[:1], path, dynamo=False, input_names=["x"], dynamic_axes={"x": {0: "n"}}
+        )
+    else:
+        wrapped = torch.nn.Sequential(ChannelsLast(), model, torch.nn.Softmax(1)).eval()
+        torch.onnx.export(wrapped, pixels[:5].permute(0, 2, 3, 1), path, dynamo=False)
+    onnx = ModelSpec(onnx=path, classes=spec.classes, input=Input(mean=0.4, std=0.3))
+    assert_matches(embed(images, onnx), model, pixels)
+    assert parameter_count(onnx) == pytest.approx(parameter_count(spec), rel=0.02)
+    for change, cause in [
+        ({"input": Input(size=48, mean=0, std=1)}, r"size \(32, 32\)"),
+        ({"embedding": "absent"}, "no tensor named absent"),
+        ({"classes": ("a", "b")}, "3 outputs, but 2 classes"),
+        ({"onnx": spec.checkpoint}, "not a readable ONNX file"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            embed(images, onnx.model_copy(update=change))
+
+
+def test_onnx_without_a_classifier_needs_its_embedding_named(images, pixels, tmp_path):
+    pytest.importorskip("onnxruntime")
+    path = tmp_path / "model.onnx"
+    torch.onnx.export(torch.nn.ReLU(), pixels[:1], path, dynamo=False, output_names=["features"])
+    with pytest.raises(InputError, match="the outputs are features"):
+        embed(images, ModelSpec(onnx=path, input=INPUT))
+    table = embed(images, ModelSpec(onnx=path, input=INPUT, embedding="features"))
+    np.testing.assert_allclose(table.embeddings, pixels.relu().flatten(1), atol=1e-5)
+
+
+def test_transformers(images, tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    labels = {0: "Angry", 1: "happy", 2: "sad"}
+    config = transformers.ViTConfig(
+        image_size=32, patch_size=8, id2label=labels, initializer_range=0.3, **sizes
+    )
+    model = transformers.ViTForImageClassification(config).eval()
+    processor = transformers.ConvNextImageProcessor(size={"shortest_edge": 32}, image_mean=[0.3, 0.4, 0.5])
+    for part in (model, processor):
+        part.save_pretrained(tmp_path / "vit")
+    (tmp_path / "model.yml").write_text("transformers: vit")
+    spec = read_model_file(tmp_path / "model.yml")
+
+    table = embed(images, spec)
+    inputs = processor([Image.open(path) for path in images.table["path"]], return_tensors="pt")
+    with torch.no_grad():
+        np.testing.assert_allclose(table.embeddings, model.vit(**inputs).last_hidden_state[:, 0], atol=1e-4)
+        assert table.table["prediction"].tolist() == CLASSES[model(**inputs).logits.argmax(1)].tolist()
+    untrained = embed(images, spec.untrained(1))
+    assert "prediction" not in untrained.table
+    assert not np.allclose(untrained.embeddings, table.embeddings, atol=0.01)
+
+    stored = tmp_path / "vit" / "config.json"
+    stored.write_text(json.dumps(json.loads(stored.read_text()) | {"hidden_act": "tanh"}))
+    assert not np.allclose(embed(images, spec).embeddings, table.embeddings, atol=0.01)
+
+    model.vit.save_pretrained(tmp_path / "vit")
+    with pytest.raises(InputError, match="missing: classifier"):
+        embed(images, spec)
+
+
+def test_a_real_checkpoint_reaches_its_known_accuracy(real_faces):
+    faces = read_dataset(real_faces / "fer2013", split="test")
+    table = embed(faces, read_model_file(real_faces / "fer2013_resnet18.yml")).table
+    assert (table["prediction"] == table["expression"]).mean() == pytest.approx(0.6715, abs=3 / 3589)

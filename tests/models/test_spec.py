@@ -1,0 +1,45 @@
+import pytest
+
+from fairfer_lib.errors import InputError
+from fairfer_lib.models.spec import ModelSpec, read_model_file
+
+
+def test_paths_are_relative_to_the_model_file(spec, tmp_path):
+    assert read_model_file(tmp_path / "model.yml") == spec
+    assert spec.describe() == "test_resnet, weights from weights.pt, 32 × 32 px colour"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("architecture: resnet18", "where the weights come from"),
+        ("{architecture: resnet18, pretrained: true, seed: 0}", "where the weights come from"),
+        ("{architecture: resnet18, onnx: a.onnx}", "exactly one of 'architecture'"),
+        ("{architecture: resnet18, checkpoint: absent.pt}", "absent.pt, which is not a file"),
+        ("{architecture: resnet18, pretrained: true, version: 2}", "upgrade"),
+        ("{architecture: resnet18, pretrained: true, clases: [a, b]}", "did you mean classes"),
+        ("{architecture: resnet18, pretrained: true, classes: [a, a]}", "all different"),
+        ("{architecture: resnet18, seed: 0, classes: [a, b]}", "no 'classes'"),
+        ("{architecture: resnet18, seed: 0, input: {std: 0}}", "input.std"),
+        ("onnx: a.onnx", "a mean and a std"),
+    ],
+)
+def test_faulty_model_files_are_refused(tmp_path, text, cause):
+    (tmp_path / "model.yml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_model_file(tmp_path / "model.yml")
+
+
+def test_controls_keep_the_architecture_and_input(spec):
+    shared = {"architecture": "test_resnet", "input": spec.input, "classes": ()}
+    assert spec.untrained(3) == ModelSpec(seed=3, **shared)
+    assert spec.imagenet() == ModelSpec(pretrained=True, **shared)
+
+
+def test_controls_that_cannot_be_built_say_so(spec):
+    onnx = ModelSpec(onnx="a.onnx", input=spec.input)
+    assert not onnx.can_be_untrained
+    with pytest.raises(InputError, match="ONNX"):
+        onnx.untrained(0)
+    with pytest.raises(InputError, match="ImageNet"):
+        ModelSpec(architecture="hf-hub:someone/fine-tuned", pretrained=True).imagenet()
