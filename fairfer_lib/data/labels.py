@@ -3,12 +3,13 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Mapping, Sequence
 from typing import Self, TypeVar
 
 import pydantic
 
 from fairfer_lib.data.ages import Span, age_span, overlap, spell_age, spell_span
-from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.wording import counted, some_of
 from fairfer_lib.errors import InputError
 from fairfer_lib.limits import MAX_GROUPS
@@ -30,6 +31,7 @@ EXPRESSIONS = tuple(_SYNONYMS)
 _CANONICAL = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym in synonyms}
 # An open bin such as 70+ needs an end before one can say where most of it lies.
 _OLDEST_AGE = 100
+OTHERWISE = "otherwise"
 
 
 def plain_label(label: object) -> str:
@@ -44,6 +46,31 @@ def canonical_expression(name: str) -> str:
     """
     name = plain_label(name)
     return _CANONICAL.get(name, name)
+
+
+def model_classes(images: EmbeddingTable) -> list[str]:
+    """The model's classes. Embeddings made elsewhere show only those that were predicted."""
+    return images.provenance.get("classes") or sorted(images.table["prediction"].dropna().unique())
+
+
+def map_classes(classes: Sequence[str], mapping: Mapping[str, str]) -> dict[str, str]:
+    """The expression that each class counts as. The key ``otherwise`` stands for every class not named.
+
+    >>> map_classes(["happiness", "fear"], {"Happy": "smile", "otherwise": "no_smile"})
+    {'happiness': 'smile', 'fear': 'no_smile'}
+    """
+    mapping = {canonical_expression(key): canonical_expression(to) for key, to in mapping.items()}
+    if unknown := sorted(mapping.keys() - {OTHERWISE, *classes}):
+        raise InputError(f"predictions: {unknown} are not among the model's {list(classes)}")
+    return {name: mapping.get(name, mapping.get(OTHERWISE, name)) for name in classes}
+
+
+def map_predictions(table: EmbeddingTable, mapping: Mapping[str, str]) -> EmbeddingTable:
+    """The table with its predictions, if it has any, renamed as ``map_classes`` says."""
+    if not mapping or "prediction" not in table.table:
+        return table
+    mapped = table.table["prediction"].map(map_classes(model_classes(table), mapping))
+    return dataclasses.replace(table, table=table.table.assign(prediction=mapped))
 
 
 def _key(label: str) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from fairfer_lib.audit import Audit, in_order
-from fairfer_lib.data.labels import canonical_expression
-from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.data.labels import map_predictions
+from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.errors import InputError
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.recipe import Recipe
@@ -19,7 +19,6 @@ from fairfer_lib.study.file import Backbone, read_study_file
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.sets import mismatches, read_set
 
-OTHERWISE = "otherwise"
 UNTRAINED_SEEDS = 3
 
 
@@ -101,22 +100,11 @@ class Study:
         ``crop`` keeps that central fraction of the probe images.
         """
         encoder = model or self.model
-        test = self._with_mapped_predictions(embed(self.images("test"), encoder))
+        test = map_predictions(embed(self.images("test"), encoder), self.file.predictions)
         if model is None and "prediction" not in test.table:
             raise InputError("the audited model names no classes: add 'classes' to its model file")
         embedded = {name: embed(self.images(name), encoder, crop=crop) for name in probes or self.probes}
         return Audit(test, embedded, self.attributes, self.options)
-
-    def _with_mapped_predictions(self, test: EmbeddingTable) -> EmbeddingTable:
-        mapping = {
-            canonical_expression(key): canonical_expression(to) for key, to in self.file.predictions.items()
-        }
-        if not mapping or "prediction" not in test.table:
-            return test
-        if unknown := sorted(mapping.keys() - {OTHERWISE, *test.provenance["classes"]}):
-            raise InputError(f"predictions: {unknown} are not among the model's {test.provenance['classes']}")
-        mapped = test.table["prediction"].map(lambda name: mapping.get(name, mapping.get(OTHERWISE, name)))
-        return replace(test, table=test.table.assign(prediction=mapped))
 
     def pseudo_labels(self, probe: str, images: Manifest | None = None) -> dict[str, pd.Series]:
         """Each labelled attribute of the test images, as guessed by a classifier trained on the probe."""
