@@ -4,6 +4,7 @@ import pickle
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -16,6 +17,7 @@ PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+")
 
 def read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
     """The named tensors in a safetensors or PyTorch file. No code in the file is ever run."""
+    content: Any
     try:
         if path.suffix == ".safetensors":
             content = safetensors.torch.load_file(path)

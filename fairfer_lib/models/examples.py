@@ -46,7 +46,7 @@ class Examples:
             key if pd.isna(name) else f"subject {name}" for key, name in zip(keys, subjects, strict=True)
         ]
         units = np.unique(names, return_inverse=True)[1]
-        order = np.lexsort((units, labels, keys))
+        order = np.lexsort((units, labels, np.array(keys)))
         return cls(
             target,
             [pictures[row] for row in order],

@@ -62,14 +62,12 @@ class Training:
             ).to(self.device, memory_format=torch.channels_last)
         parameters = list(self.model.parameters())
         self.parameter_count = sum(parameter.numel() for parameter in parameters)
-        self.optimiser = torch.optim.AdamW(
-            [
-                {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
-                {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0},
-            ],
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
+        # Biases and normalisation scales are not decayed.
+        groups: list[dict[str, Any]] = [
+            {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
+            {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self.precision = _precision(self.device, self.parameter_count)
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
         self.step_size = recipe.batch_size  # Images on the device at once: halved when memory runs out.

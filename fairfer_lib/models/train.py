@@ -47,7 +47,8 @@ def trained(
                 training = Training(examples, recipe, device, fast_gpu_wanted(fast_gpu))
                 training.run(progress_file, progress)
                 _save(training.weights(), training.spec(Path(WEIGHTS_FILE)), training.record(), folder)
-                progress_file.unlink()
+                for leftover in [progress_file, *folder.glob(".*.partial")]:  # A killed run leaves partials.
+                    leftover.unlink()
     return read_model_file(folder / MODEL_FILE)
 
 

@@ -1,0 +1,114 @@
+"""Measure the fast GPU path against its targets, on JPEGs made here. Exits with 1 if one is missed."""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from embedding import embed_uncached, make_jpegs, seconds
+from PIL import Image
+from torchvision import transforms
+
+from fairfer_lib import dia
+from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.models.spec import Input, ModelSpec
+
+SWIN_B, RESNET_50 = "swin_base_patch4_window7_224", "resnet50"
+
+
+class Files(torch.utils.data.Dataset):
+    """The usual way to feed a model: Pillow and torchvision's transforms, in worker processes."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self.paths = paths
+        steps = [transforms.Resize((224, 224)), transforms.ToTensor(), transforms.Normalize(0.5, 0.5)]
+        self.transform = transforms.Compose(steps)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, row: int) -> torch.Tensor:
+        return self.transform(Image.open(self.paths[row]).convert("RGB"))
+
+
+@torch.inference_mode()
+def ceiling(architecture: str, device: str, batch_size: int, batches: int) -> float:
+    """Images a second in half precision, uncompiled, from tensors that are already on the device."""
+    model = (
+        timm.create_model(architecture, num_classes=0).eval().to(device, memory_format=torch.channels_last)
+    )
+    batch = torch.randn(batch_size, 3, 224, 224, device=device).contiguous(memory_format=torch.channels_last)
+    with torch.autocast(device, torch.float16, enabled=device == "cuda"):
+        model(batch).cpu()  # Copying a result back waits for the device.
+        return batch_size * batches / seconds(lambda: [model(batch) for _ in range(batches)][-1].cpu())
+
+
+@torch.inference_mode()
+def plain_loader(architecture: str, device: str, batch_size: int, paths: list[str]) -> float:
+    """Images a second through a DataLoader in full precision."""
+    model = timm.create_model(architecture, num_classes=0).eval().to(device)
+    workers = min(14, torch.get_num_threads())
+    loader = torch.utils.data.DataLoader(Files(paths), batch_size, num_workers=workers)
+    return len(paths) / seconds(lambda: [model(batch.to(device)).cpu() for batch in loader])
+
+
+def estimates(embeddings: np.ndarray) -> np.ndarray:
+    """DiA, with the first half as the test set and the second as the probe, under arbitrary labels."""
+    test, probe = np.array_split(embeddings, 2)
+    table = dia(test, np.arange(len(test)) % 2, probe, np.arange(len(probe)) % 2, n_permutations=100)
+    return table.sort_values("expression")["estimate"].to_numpy()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--images", type=int, default=100_000)
+    parser.add_argument(
+        "--pretrained", action="store_true", help="download weights: a harder test of precision"
+    )
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu only tries the script")
+    arguments = parser.parse_args()
+    device, count = arguments.device, arguments.images
+    if device == "cuda" and not torch.cuda.is_available():
+        sys.exit("This check needs a CUDA GPU.")
+    print(torch.cuda.get_device_name() if device == "cuda" else "CPU", f"with torch {torch.__version__}")
+    batch_size, met = min(256, count), []
+
+    def report(text: str, success: bool) -> None:
+        met.append(success)
+        print(f"  {text}: {'met' if success else 'MISSED'}")
+
+    with tempfile.TemporaryDirectory() as folder:
+        images = make_jpegs(Path(folder), count)
+        sample = Manifest(images.table[:512])
+        for architecture in (SWIN_B, RESNET_50):
+            spec = ModelSpec(architecture=architecture, seed=0, input=Input(size=224))
+            spec = spec.imagenet() if arguments.pretrained else spec
+            exact = embed_uncached(sample, spec, device="cpu")
+            started = time.perf_counter()
+            fast = embed_uncached(images, spec, device=device, fast_gpu=True)
+            rate = count / (time.perf_counter() - started)
+            print(f"{architecture}: files to table, {rate:,.0f} images/s")
+
+            if architecture == SWIN_B:
+                peer = ceiling(architecture, device, batch_size, min(40, count // batch_size))
+                report(f"{rate / peer:.0%} of the ceiling of {peer:,.0f} (target 90%)", rate >= 0.9 * peer)
+            else:
+                peer = plain_loader(architecture, device, batch_size, images.table["path"][:30_000].tolist())
+                report(
+                    f"{rate / peer:.1f} times a plain DataLoader's {peer:,.0f} (target 6)", rate >= 6 * peer
+                )
+
+            fast = fast[: len(sample)]
+            cosine = torch.cosine_similarity(torch.tensor(fast), torch.tensor(exact)).min().item()
+            report(f"lowest cosine to the CPU's embedding {cosine:.5f} (target 0.999)", cosine >= 0.999)
+            change = np.abs(estimates(fast) - estimates(exact)).max()
+            report(f"largest change in DiA {change:.6f} (target 0.001)", change <= 0.001)
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
