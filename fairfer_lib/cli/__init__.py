@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from fairfer_lib.errors import InputError
 
-COMMANDS = ("embed", "train")
+COMMANDS = ("book", "audit", "embed", "train", "job", "record", "capstone")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

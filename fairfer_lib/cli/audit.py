@@ -1,0 +1,82 @@
+"""Audit a model for demographic bias, and write results.csv and report.html."""
+
+import argparse
+from pathlib import Path
+
+from fairfer_lib.errors import InputError
+
+RESULTS, REPORT = "results.csv", "report.html"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "A SET is a data set's folder, a label table or an embedding table."
+    add = parser.add_argument
+    add("--test", type=Path, required=True, metavar="SET", help="faces labelled with expressions")
+    add(
+        "--probe",
+        type=Path,
+        required=True,
+        action="append",
+        metavar="SET",
+        help="faces labelled with groups; repeat for several",
+    )
+    add("--model", type=Path, metavar="FILE", help="a model file (.yml); embedding tables need none")
+    add("--out", type=Path, required=True, metavar="DIR", help=f"the folder for {RESULTS} and {REPORT}")
+    add(
+        "--attribute",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a column to audit, or an intersection such as gender+race; repeat for several "
+        "(default: every attribute of the probes)",
+    )
+    add("--split", help="the test set's split (default, if it has several: test, or else valid)")
+    add("--classes", metavar="A,B,...", help="the names of numbered expressions, in order")
+    add("--groups", type=Path, metavar="FILE", help="how to merge, bin or drop groups (.yml)")
+    add(
+        "--predictions",
+        metavar="CLASS=EXPRESSION,...",
+        help="the test expression that each of the model's classes counts as, "
+        "such as happy=smile,otherwise=no_smile",
+    )
+    add("--rule", default="corrected", help="the p-value that decides: corrected (default) or paper")
+    add("--alpha", type=float, default=0.05, metavar="P", help="the significance level (default: 0.05)")
+    add("--n-permutations", type=int, default=10_000, metavar="N", help="shuffles (default: 10000)")
+    add("--seed", type=int, default=0, metavar="N", help="fixes shuffles and untrained encoders (default: 0)")
+
+
+def _mapping(text: str) -> dict[str, str]:
+    pairs = [[side.strip() for side in pair.split("=", 1)] for pair in text.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError(
+            f"--predictions names each class once, as in happy=smile,otherwise=no_smile, not {text!r}"
+        )
+    return dict(pairs)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from fairfer_lib.markup import write_csv
+    from fairfer_lib.outputs import staged_output
+    from fairfer_lib.report.findings import summary
+    from fairfer_lib.report.inputs import read_inputs
+    from fairfer_lib.report.measures import measure
+    from fairfer_lib.report.page import render
+    from fairfer_lib.stats.inputs import Options
+
+    options = Options(arguments.rule, arguments.alpha, arguments.n_permutations, arguments.seed)
+    with staged_output(arguments.out, "audit", [RESULTS, REPORT]) as staging:
+        inputs = read_inputs(
+            arguments.test,
+            arguments.probe,
+            model=arguments.model,
+            attributes=arguments.attribute,
+            split=arguments.split,
+            classes=[name.strip() for name in arguments.classes.split(",")] if arguments.classes else None,
+            groups=arguments.groups,
+            predictions=_mapping(arguments.predictions) if arguments.predictions else {},
+        )
+        measures = measure(inputs, options)
+        write_csv(measures.results, staging / RESULTS)
+        (staging / REPORT).write_text(render(measures), encoding="utf-8")
+    print(summary(measures))
+    print(f"Wrote {arguments.out / REPORT} and {arguments.out / RESULTS}")

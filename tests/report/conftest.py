@@ -1,0 +1,89 @@
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from bs4 import BeautifulSoup
+
+from fairfer_lib import markup
+from fairfer_lib.cli import main
+from fairfer_lib.data.embedding_table import write_embedding_table
+from fairfer_lib.data.manifest import EmbeddingTable
+
+
+@pytest.fixture
+def faces():
+    """Make embedding tables in which axis 0 says happy, axis 1 neutral and axis 2 female."""
+    random = np.random.default_rng(0)
+
+    def make(happy=(60, 60), neutral=(60, 60), lean=0.0):
+        """Counts are of women and of men. ``lean`` moves every woman towards happy: a bias."""
+        expression = np.repeat(["happiness", "happiness", "neutral", "neutral"], [*happy, *neutral])
+        gender = np.repeat(["female", "male"] * 2, [*happy, *neutral])
+        vectors = random.normal(0, 0.15, (len(gender), 8))
+        vectors[:, 0] += (expression == "happiness") + lean * (gender == "female")
+        vectors[:, 1] += expression == "neutral"
+        vectors[:, 2] += np.where(gender == "female", 0.5, -0.5)
+        table = pd.DataFrame({"expression": expression, "prediction": expression, "gender": gender})
+        return EmbeddingTable(table, embeddings=vectors.astype("float32"), provenance={"model": "one"})
+
+    return make
+
+
+@dataclass
+class Outcome:
+    status: int
+    printed: str
+    error: str
+    out: Path
+
+    @property
+    def results(self):
+        assert self.status == 0, self.error
+        return pd.read_csv(self.out / "results.csv")
+
+    @property
+    def page(self):
+        assert self.status == 0, self.error
+        return BeautifulSoup((self.out / "report.html").read_text(encoding="utf-8"), "html.parser")
+
+    @property
+    def text(self):
+        return " ".join(self.page.main.get_text(" ").split())
+
+    def row(self, measure, expression):
+        rows = self.results.query("measure == @measure and expression == @expression")
+        (row,) = rows.itertuples()
+        return row
+
+    def marks(self, expression):
+        """The marks on the one DiA finding about this expression."""
+        (item,) = [item for item in self.page.select("li") if f"places “{expression}”" in item.text]
+        return [mark.text for mark in item.select(".mark")]
+
+
+@pytest.fixture
+def audit(tmp_path, capsys, monkeypatch, request):
+    """Run the command. A set is a path, an embedding table, or one with columns to change (None drops)."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(markup, "chart_script", lambda: "")
+
+    def stored(images, name):
+        if isinstance(images, Path):
+            return images
+        if isinstance(images, tuple):
+            images, changes = images
+            dropped = [column for column, values in changes.items() if values is None]
+            images = replace(images, table=images.table.assign(**changes).drop(columns=dropped))
+        write_embedding_table(images, tmp_path / f"{name}.parquet")
+        return tmp_path / f"{name}.parquet"
+
+    def run(test, probe, *flags, second=None, out="out"):
+        arguments = ["audit", "--test", stored(test, "test"), "--probe", stored(probe, "probe")]
+        arguments += ["--probe", stored(second, "second")] if second else []
+        arguments += ["--out", tmp_path / out, "--n-permutations", 199, *flags]
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr(), tmp_path / out)
+
+    return run

@@ -1,0 +1,130 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fairfer_lib.report import measures
+
+
+def test_npy_with_numbered_classes_and_missing_labels(audit, faces, tmp_path):
+    test = faces()
+    labels = test.table.replace({"happiness": "0", "neutral": "1"})
+    labels.loc[:2, "gender"] = ["", "NA", "NaN"]
+    labels.loc[3, "expression"] = "NA"
+    labels.to_csv(tmp_path / "mine.csv", index=False)
+    np.save(tmp_path / "mine.npy", test.embeddings)
+    assert "Give 'classes'" in audit(tmp_path / "mine.npy", faces()).error
+    done = audit(tmp_path / "mine.npy", faces(), "--classes", "happy,neutral")
+    assert {*done.results["reference"], *done.results["group"]} == {"female", "male"}
+    assert done.row("deo", "happiness").n_reference == 56
+    assert "no label for 3 images" in done.text
+    assert "Left out 1 image with no expression label" in done.text
+
+
+def test_exact_ages_get_the_usual_bins(audit, faces):
+    done = audit(faces(), (faces(), {"age": [str(number // 3) for number in range(240)]}))
+    ages = done.results.query("attribute == 'age'")
+    assert {*ages["reference"], *ages["group"]} == {"0-3", "4-19", "20-39", "40-69", "70+"}
+    assert "the exact values of 240 images went into" in done.text
+
+
+def test_groups_named_differently_are_stated_and_can_be_merged(audit, faces, tmp_path):
+    test = faces()
+    test = test, {"gender": test.table["gender"].str[0]}
+    assert "the test set has f, m, and probe has female, male" in audit(test, faces()).text
+    (tmp_path / "groups.yml").write_text("attributes: {gender: {groups: {female: [f], male: [m]}}}")
+    done = audit(test, faces(), "--groups", tmp_path / "groups.yml")
+    assert {*done.results["reference"], *done.results["group"]} == {"female", "male"}
+    assert "groups of gender differ" not in done.text
+
+
+def test_training_images_are_never_audited_silently(audit, faces):
+    test = faces(), {"split": ["train", "train", "test"] * 80}
+    done = audit(test, faces())
+    assert "of 80 images" in done.printed
+    assert "Left out 160 images outside the test split" in done.printed
+    assert "training split" not in done.printed
+    assert "are a training split" in audit(test, faces(), "--split", "train").text
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"embeddings": np.full((240, 8), np.nan)}, "NaN or infinity"),
+        ({"embeddings": np.zeros((240, 8))}, "all zero"),
+        ({"embeddings": np.ones((240, 9))}, "width 8, and the probe's 9"),
+        ({"provenance": {"model": "another"}}, "different models"),
+        ({"provenance": {"target": "gender"}}, "a model of gender"),
+    ],
+)
+def test_unusable_embeddings_are_refused(audit, faces, change, cause):
+    done = audit(faces(), replace(faces(), **change))
+    assert done.status == 1
+    assert cause in done.error
+    assert not done.out.exists()
+
+
+@pytest.fixture
+def on_images(audit, tmp_path, monkeypatch):
+    """The command on images, where reaching the model fails the test."""
+    rows = ["path,expression,gender,shoe"]
+    for number in range(32):
+        (tmp_path / f"{number}.png").touch()
+        rows.append(f"{number}.png,{['happy', 'sad'][number % 2]},{'fm'[number // 16]},{number}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    (tmp_path / "weights.pt").touch()
+    (tmp_path / "model.yml").write_text("{architecture: resnet18, checkpoint: weights.pt, classes: [a, b]}")
+    (tmp_path / "misspelt.yml").write_text("attributes: {gender: {grups: {}}}")
+    (tmp_path / "absent.yml").write_text("attributes: {gendre: {}}")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(measures, "embed", lambda *_: pytest.fail("images were embedded"))
+    return lambda flags: audit(tmp_path, tmp_path, *flags.split())
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("", "'shoe' has 32 groups, and the limit is 30"),
+        ("--attribute gendre", "No probe has the attribute 'gendre'"),
+        ("--rule papr", "rule must be"),
+        ("--alpha 5", "alpha must be"),
+        ("--n-permutations 10000001", "n_permutations must be"),
+        ("--seed -1", "seed must be"),
+        ("--split test", "split"),
+        ("--probe .", "given twice"),
+        ("--predictions a", "names each class once"),
+        ("--predictions a=happy,a=sad", "names each class once"),
+        ("--predictions a=hapy", "leads to hapy"),
+        ("--predictions c=happy", "not among the model's"),
+        ("--groups misspelt.yml", "grups: unknown name"),
+        ("--groups absent.yml", "names gendre"),
+    ],
+)
+def test_bad_options_are_refused_before_embedding(on_images, flags, cause):
+    done = on_images(f"--model model.yml {flags}")
+    assert done.status == 1
+    assert cause in done.error
+
+
+def test_images_need_a_model(on_images):
+    assert "give --model" in on_images("--attribute gender").error
+
+
+def test_a_misspelt_flag_is_refused(on_images):
+    with pytest.raises(SystemExit, match="2"):
+        on_images("--alpah 0.1")
+
+
+def test_a_clash_in_out_is_refused_before_embedding(on_images, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "results.csv").write_text("mine")
+    assert "results.csv" in on_images("--model model.yml --attribute gender").error
+    assert (tmp_path / "out" / "results.csv").read_text() == "mine"
+
+
+def test_a_second_run_replaces_only_its_own_files(audit, faces):
+    first = audit(faces(), faces())
+    assert not first.results["significant"].any()
+    (first.out / "notes.txt").write_text("mine")
+    assert audit(faces(), faces(lean=1)).results["significant"].any()
+    assert (first.out / "notes.txt").read_text() == "mine"

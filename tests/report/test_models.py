@@ -1,0 +1,63 @@
+import numpy as np
+import pandas as pd
+import pytest
+import timm
+import torch
+from PIL import Image
+
+from fairfer_lib.cli import main
+from fairfer_lib.report.findings import UNTRAINED_MARK
+
+SETTINGS = "classes: [happy, sad]\ninput: {size: 32, mean: 0.5, std: 0.5}\n"
+UNTRAINED = ["untrained", "untrained_seeds_showing"]
+
+
+def write_set(folder, random, tinted):
+    """Pictures that are red where the column ``tinted`` has its first label, and blue elsewhere."""
+    folder.mkdir()
+    table = pd.DataFrame(
+        {
+            "path": [f"{number}.png" for number in range(24)],
+            "expression": ["happy", "sad"] * 12,
+            "gender": ["female"] * 12 + ["male"] * 12,
+        }
+    )
+    pictures = random.integers(0, 100, (24, 32, 32, 3), np.uint8)
+    for picture, name, red in zip(pictures, table["path"], table[tinted] == table[tinted][0], strict=True):
+        picture[..., 0 if red else 2] += 150
+        Image.fromarray(picture).save(folder / name)
+    table.to_csv(folder / "labels.csv", index=False)
+    return torch.from_numpy(pictures).permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def test_timm_onnx_and_stored_embeddings_give_one_table(audit, tmp_path, monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setenv("FAIRFER_DEVICE", "cpu")
+    random, sets = np.random.default_rng(0), [tmp_path / "test", tmp_path / "probe"]
+    pixels = write_set(sets[0], random, "expression")
+    write_set(sets[1], random, "gender")
+    torch.manual_seed(7)
+    model = timm.create_model("test_resnet", num_classes=2).eval()
+    with torch.no_grad():
+        model.fc.bias -= model(pixels).mean(0)
+    torch.save(model.state_dict(), tmp_path / "weights.pt")
+    torch.onnx.export(model, pixels[:8], tmp_path / "model.onnx", dynamo=False)
+    timm_file, onnx_file = tmp_path / "timm.yml", tmp_path / "onnx.yml"
+    timm_file.write_text(f"architecture: test_resnet\ncheckpoint: weights.pt\n{SETTINGS}")
+    onnx_file.write_text(f"onnx: model.onnx\n{SETTINGS}")
+    for folder in sets:
+        assert main(["embed", str(folder), "--model", str(timm_file), "--out", f"{folder}.parquet"]) == 0
+
+    by_timm = audit(*sets, "--model", timm_file, out="by_timm")
+    by_onnx = audit(*sets, "--model", onnx_file, out="by_onnx")
+    stored = audit(*(folder.with_suffix(".parquet") for folder in sets), out="stored")
+
+    assert set(by_timm.results["measure"]) == {"dia", "deo"}
+    for other in (by_onnx, stored):
+        assert other.results[UNTRAINED].isna().all(axis=None)
+        pd.testing.assert_frame_equal(
+            other.results.drop(columns=UNTRAINED), by_timm.results.drop(columns=UNTRAINED), atol=1e-6
+        )
+    assert "an ONNX model cannot be rebuilt with random weights" in by_onnx.text
+    # Colour alone ties happy to female here, and any network sees colour.
+    assert by_timm.marks("happiness") == [UNTRAINED_MARK]
