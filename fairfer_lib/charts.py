@@ -43,6 +43,7 @@ THEME: dict[str, Any] = {
     "legend": _TEXT | {"orient": "top", "labelLimit": 260, "columns": 3, "symbolOpacity": 1},
     "header": _TEXT | {"labelFontWeight": 600},
     "mark": {"color": COLOURS[0]},
+    "rule": {"color": COLOURS[0]},
     "text": {"color": _INK, "fontSize": 11},
     "range": {"category": COLOURS, "symbol": SHAPES},
 }
