@@ -15,8 +15,9 @@ CHART_LOADER = Path(__file__).with_name("draw_charts.js")
 def chart_html(specification: dict[str, Any]) -> str:
     """A placeholder that ``chart_script`` turns into the chart."""
     data = json.dumps(specification, separators=(",", ":")).replace("<", "\\u003c")
+    label = escape(specification["description"])
     return (
-        f'<figure class="fairfer-chart" role="group" tabindex="0" aria-label="{escape(specification["description"])}">'
+        f'<figure class="fairfer-chart" role="group" tabindex="0" aria-label="{label}">'
         f'<script type="application/json">{data}</script></figure>'
     )
 

@@ -11,7 +11,7 @@ CASE = ["attribute", "expression"]
 PAIR = [*CASE, "reference", "group"]
 
 
-def l1(method: pd.DataFrame, truth: pd.DataFrame, column: str = "validated") -> pd.DataFrame:
+def l1(method: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
     """Per case, the mean absolute difference over non-reference groups (the paper's Eq. 11).
 
     ``l1`` is NaN where the method picks another reference group, which ``wrong_reference`` marks, and
@@ -26,7 +26,7 @@ def l1(method: pd.DataFrame, truth: pd.DataFrame, column: str = "validated") -> 
         axis=1,
     ).dropna(subset="truth")
     both = truth.merge(method, on=PAIR, suffixes=("_truth", "_method"))
-    both["l1"] = (both[f"{column}_truth"] - both[f"{column}_method"]).abs()
+    both["l1"] = (both["validated_truth"] - both["validated_method"]).abs()
     wrong = references["method"].notna() & (references["truth"] != references["method"])
     return references.assign(l1=both.groupby(CASE)["l1"].mean(), wrong_reference=wrong).reset_index()
 
@@ -50,6 +50,16 @@ def along(method: pd.DataFrame, other: pd.DataFrame, column: str = "estimate") -
     """The method's signed value for each of the other table's comparisons, indexed like that table."""
     values = all_pairs(method, column).reindex(pd.MultiIndex.from_frame(other[PAIR]))
     return values.set_axis(other.index)
+
+
+def towards(table: pd.DataFrame, group: str) -> pd.DataFrame:
+    """A two-group table as ``gap`` = ``group`` minus the other, with its interval turned to match."""
+    flip = table["reference"] != group
+    return table.assign(
+        gap=table["estimate"].mask(flip, -table["estimate"]),
+        ci_low=table["ci_low"].mask(flip, -table["ci_high"]),
+        ci_high=table["ci_high"].mask(flip, -table["ci_low"]),
+    )
 
 
 def confirmed(findings: pd.DataFrame, control: pd.DataFrame, alpha: float, rule: str) -> pd.DataFrame:

@@ -1,6 +1,5 @@
 """Uniform random regroupings of rows, reduced to group sums as they are drawn."""
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -34,6 +33,11 @@ class Shuffler:
         return np.insert(drawn, self._largest, self.observed.sum(axis=0) - drawn.sum(axis=1), axis=1)
 
 
+def thread_count() -> int:
+    """The cores that this process may use, or ``$NUMBA_NUM_THREADS``."""
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
 def in_blocks(
     work: Callable[[int, np.random.Generator], Result], n_permutations: int, seed: int
 ) -> Iterator[Result]:
@@ -43,7 +47,7 @@ def in_blocks(
         return work(min(BLOCK, n_permutations - start), np.random.default_rng([seed, start]))
 
     starts = range(0, n_permutations, BLOCK)
-    threads = min(numba.config.NUMBA_NUM_THREADS, os.cpu_count() or 1, len(starts))  # type: ignore[attr-defined]
+    threads = min(thread_count(), len(starts))
     if threads == 1:
         yield from map(one_block, starts)
         return

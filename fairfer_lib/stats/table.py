@@ -68,7 +68,7 @@ def decide(table: pd.DataFrame, rule: str, alpha: float) -> pd.DataFrame:
 def join(
     tables: Mapping[tuple, pd.DataFrame], keys: list[str], family: str, options: Options
 ) -> pd.DataFrame:
-    """Stack tables under ``keys``, and extend ``p_corrected`` across them (Bonferroni) as one named family."""
+    """Stack tables under ``keys`` as one named family, extending ``p_corrected`` to it (Bonferroni)."""
     if not tables:
         return pd.DataFrame(columns=[*keys, *COLUMNS, "family"])
     stacked = pd.concat(

@@ -1,5 +1,6 @@
 """The parameters that every chapter takes."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -31,3 +32,10 @@ class Parameters(Settings):
     @property
     def options(self) -> Options:
         return Options(self.rule, self.alpha, self.n_permutations, self.seed)
+
+    def shown(self) -> dict[str, Any]:
+        """The values for a public page: those in use, with paths cut to their last part."""
+        values = self.model_dump() | {
+            name: Path(getattr(self, name)).name for name in ("study", "data", "model")
+        }
+        return {name: value for name, value in values.items() if value != ""}

@@ -95,7 +95,7 @@ class Study:
         return self.train(self.file.training.recipe.model_copy(update=changes), offset=repeat)
 
     def audit(self, model: ModelSpec | None = None, *probes: str, crop: float = 1.0) -> Audit:
-        """The test set and the named probes (by default all) as a model (by default the audited one) sees them.
+        """The test set and the named probes (or all) as a model (or the audited one) sees them.
 
         ``crop`` keeps that central fraction of the probe images.
         """

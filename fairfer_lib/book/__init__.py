@@ -1,0 +1,1 @@
+"""Run the chapters and build the site."""

@@ -1,0 +1,81 @@
+"""From a study to a static site."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import nbformat
+import yaml
+
+from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter, tagged
+from fairfer_lib.book.execute import execute
+from fairfer_lib.book.layout import as_page, not_run
+from fairfer_lib.book.status import status_page
+from fairfer_lib.errors import InputError
+from fairfer_lib.markup import chart_script
+from fairfer_lib.outputs import staged_output
+from fairfer_lib.resources import SOURCES
+from fairfer_lib.study.parameters import Parameters
+from fairfer_lib.study.run import Study
+from fairfer_lib.teaching.exercises import for_students, without_solutions
+
+INSTRUCTORS_PAGE = "book/instructors"
+
+
+def build_book(parameters: Parameters, out: Path, *, only: str | None = None, student: bool = False) -> None:
+    """Execute the chapters and build the site. On any failure ``out`` keeps what it had."""
+    to_run = [find_chapter(only)] if only else chapter_names()
+    study = Study(parameters)
+    study.check()
+    with staged_output(out, "book", ["index.html"]) as site, tempfile.TemporaryDirectory() as temporary:
+        work = Path(temporary)
+        source = _copy_sources(work / "source", student)
+        (site / "notebooks").mkdir()
+        executed = {}
+        for name in chapter_names():
+            notebook = read_chapter(name)
+            nbformat.write(
+                for_students(notebook) if student else notebook, site / "notebooks" / f"{name}.ipynb"
+            )
+            page = not_run(notebook)
+            if name in to_run:
+                print(f"Running {name}", flush=True)
+                executed[name] = execute(
+                    name, without_solutions(notebook) if student else notebook, parameters, work
+                )
+                page = as_page(
+                    name, executed[name], [cell.source for cell in notebook.cells if tagged(cell, "answer")]
+                )
+            nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
+        (source / "book" / "status.md").write_text(status_page(study, executed), encoding="utf-8")
+        print("Building the site", flush=True)
+        shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)
+
+
+def _copy_sources(source: Path, student: bool) -> Path:
+    shutil.copytree(SOURCES / "book", source / "book", copy_function=shutil.copyfile)
+    shutil.copyfile(SOURCES / "_config.yml", source / "_config.yml")
+    (source / "notebooks").mkdir()
+    (source / "book" / "static" / "charts.js").write_text(chart_script(), encoding="utf-8")
+    toc = contents()
+    if student:
+        (source / f"{INSTRUCTORS_PAGE}.md").unlink()
+        for part in toc["parts"]:
+            part["chapters"] = [entry for entry in part["chapters"] if entry["file"] != INSTRUCTORS_PAGE]
+    (source / "_toc.yml").write_text(yaml.safe_dump(toc), encoding="utf-8")
+    return source
+
+
+def _run_sphinx(source: Path) -> Path:
+    jupyter_book = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    result = subprocess.run(
+        [*jupyter_book, "build", str(source), "--warningiserror", "--keep-going", "--nitpick", "--quiet"],
+        capture_output=True,
+        text=True,
+    )
+    if result.returncode:
+        causes = result.stderr.split("Traceback (most recent call last)")[0].strip() or result.stderr
+        raise InputError(f"the site did not build:\n{causes.replace(f'{source}/', '')}")
+    return source / "_build" / "html"

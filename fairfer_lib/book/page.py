@@ -1,0 +1,117 @@
+"""What a chapter calls to open its study and to put things on the page."""
+
+import ast
+import base64
+from collections.abc import Iterable, Mapping
+from html import escape
+from io import BytesIO
+from typing import Any
+
+import pandas as pd
+from IPython.display import display
+
+from fairfer_lib import charts, markup
+from fairfer_lib.models.pictures import pictures_in
+from fairfer_lib.study.parameters import Parameters
+from fairfer_lib.study.run import Study
+
+CHART_TYPE = "application/vnd.vegalite.v5+json"
+SKIPPED = "fairfer_skipped"
+
+NEEDS = {
+    "labels": ("demographic labels on the test set", lambda study: study.labelled),
+    "classifier": ("an attribute_classifier recipe", lambda study: study.file.attribute_classifier),
+    "architectures": ("a list of architectures to train", lambda study: study.file.architectures),
+    "encoders": (
+        "a model that can be rebuilt with random weights",
+        lambda study: study.model.can_be_untrained,
+    ),
+    "seeds": ("a trained model with training_seeds above 1", lambda study: study.retrained()),
+    "dials": (
+        "drawn faces with dials, such as the study named drawn",
+        lambda study: study.file.dials and study.file.training,
+    ),
+}
+
+
+def open_study(namespace: Mapping[str, Any]) -> Study:
+    """Check a notebook's parameters and its study's data, and say on the page what they are."""
+    names = [name for name in Parameters.model_fields if name in namespace]
+    # papermill only warns of a name that it does not know, so look at the cell that it injected.
+    for source in namespace.get("In", ()):
+        if source.startswith("# Parameters\n"):
+            names += [
+                node.id
+                for node in ast.walk(ast.parse(source))
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+            ]
+    values = {name: namespace[name] for name in names}
+    study = Study(Parameters.check(values, "parameters"))
+    study.check()
+    shown = ", ".join(
+        f"{name} = {value}" for name, value in study.parameters.shown().items() if name in values
+    )
+    _html(
+        f'<div class="fairfer-study mathjax_ignore"><strong>Study: {escape(study.file.title)}.</strong> '
+        f"{escape(study.file.about)}<br><small>{escape(shown)}</small></div>",
+        f"Study: {study.file.title} ({shown})",
+    )
+    return study
+
+
+def _html(html: str, text: str, **metadata: bool) -> None:
+    display({"text/html": html, "text/plain": text}, raw=True, metadata=metadata)
+
+
+def say(lead: str, rest: str = "") -> None:
+    """A sentence computed by this run, with its lead in bold."""
+    _html(
+        f'<p class="fairfer-finding mathjax_ignore"><strong>{escape(lead)}</strong> {escape(rest)}</p>',
+        f"{lead} {rest}",
+    )
+
+
+def bullets(items: Iterable[str]) -> None:
+    items = list(items)
+    _html(
+        f'<ul class="mathjax_ignore">{"".join(f"<li>{escape(item)}</li>" for item in items)}</ul>',
+        "\n".join(items),
+    )
+
+
+def table(rows: pd.DataFrame, *, digits: int = 3, index: bool = False, folded: str = "") -> None:
+    """A table; ``folded`` puts it behind that summary line."""
+    html = markup.table_html(rows, digits=digits, index=index)
+    if folded:
+        html = f'<details class="fairfer-folded"><summary>{escape(folded)}</summary>{html}</details>'
+    _html(html, rows.to_string(index=index, max_rows=20))
+
+
+def show(chart: Any, description: str) -> None:
+    """A chart, titled with the description that also serves readers who cannot see it."""
+    specification = charts.specification(chart, description)
+    display({CHART_TYPE: specification, "text/plain": description}, raw=True)
+
+
+def faces(rows: pd.DataFrame, caption: str, per_row: int = 8) -> None:
+    """A strip of images for each value of the column ``caption``."""
+    strips = []
+    for label, members in rows.groupby(caption):
+        tiles = []
+        for picture in pictures_in(members.head(per_row)):
+            picture.load().save(buffer := BytesIO(), "PNG")
+            source = f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+            tiles.append(
+                f'<img src="{source}" width="64" height="64" alt="A drawn face: {escape(str(label))}">'
+            )
+        strips.append(f"<div><span>{escape(str(label))}</span>{''.join(tiles)}</div>")
+    _html(f'<div class="fairfer-faces">{"".join(strips)}</div>', f"Faces by {caption}")
+
+
+def has(study: Study, *needs: str) -> bool:
+    """Whether the study has what a step needs. If not, the page says what is missing."""
+    missing = [NEEDS[need][0] for need in needs if not NEEDS[need][1](study)]
+    if missing:
+        text = f"Not run on this study: this step needs {' and '.join(missing)}."
+        _html(f'<p class="fairfer-skipped">{text}</p>', text, **{SKIPPED: True})
+    return not missing

@@ -1,0 +1,31 @@
+"""Train and embed one backbone and seed of a study into the cache, or list these jobs."""
+
+import argparse
+
+from fairfer_lib.cli.book import add_study_arguments, read_parameters
+from fairfer_lib.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "index", nargs="?", type=int, help="the job to run, from 0; without it, list the jobs"
+    )
+    add_study_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from fairfer_lib.study.run import Study
+
+    study = Study(read_parameters(arguments))
+    jobs = study.jobs()
+    if not jobs:
+        raise InputError("this study lists no architectures")
+    if arguments.index is None:
+        for index, (backbone, repeat) in enumerate(jobs):
+            print(index, backbone.architecture, f"seed {study.options.seed + repeat}")
+        return
+    if arguments.index not in range(len(jobs)):
+        raise InputError(f"this study's jobs are 0 to {len(jobs) - 1}, not {arguments.index}")
+    study.check()
+    study.audit(study.backbone_model(*jobs[arguments.index]), study.probes[0])
+    print(f"Job {arguments.index} is in the cache")

@@ -1,0 +1,1 @@
+"""Exercises, their self-checks, and the capstone."""

@@ -1,0 +1,112 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Can you see a model's bias without knowing who is in the test set?
+#
+# To learn whether an expression recogniser works better for one group than for another, you normally need
+# demographic labels on its test set. [Lian and Celiktutan](../book/references.md) propose to do without
+# them. Their statistic, **differential association** (DiA), asks whether the model's embeddings place an
+# expression nearer to one group's faces in a separate *probe* set.
+#
+# Reviewers doubt that this measures the model. This book runs the paper's experiments and the reviewers'
+# controls, and reports what comes out.
+#
+# ## The main finding
+
+# %% tags=["parameters"]
+study = "drawn"
+data = "data"
+model = ""
+backbone = ""
+overrides = ""
+rule = "corrected"
+alpha = 0.05
+n_permutations = 10000
+seed = 0
+
+# %% tags=["hide-input"]
+import numpy as np
+import pandas as pd
+
+from fairfer_lib import charts
+from fairfer_lib.book import page
+from fairfer_lib.stats import agreement
+from fairfer_lib.study import experiments
+from fairfer_lib.study.recorded import recorded_provenance, recorded_runs
+
+lfw = recorded_runs()["lfw-smile, checkpoint"]
+sweep = lfw["probe_sweep"].query("probe == 'utkface'")
+first, second = sweep["group"]
+pair = ("gender", sweep["expression"].iloc[0], first, second)
+by_method = lfw["comparisons"].groupby(["method", "control"])
+true_gap, as_published, one_mix = (
+    agreement.all_pairs(by_method.get_group(key))[pair]
+    for key in [
+        ("ground truth", "none"),
+        ("DiA, utkface", "none"),
+        ("DiA, utkface", "common mix"),
+    ]
+)
+page.say(
+    f"On real faces, DiA points {'the right' if true_gap * as_published > 0 else 'the wrong'} way, and "
+    f"{1 - one_mix / as_published:.0%} of it goes when the probe's groups are given the same expressions.",
+    f"For {pair[1]}, {first} minus {second}, the true gap in recognition rate is {true_gap:+.3f}. DiA is "
+    f"{as_published:+.3f} with the probe as published and {one_mix:+.3f} with one mix of model-labelled expressions. "
+    f"These results are recorded, by “{recorded_provenance()['command']}”.",
+)
+axis = f"share of the probe that looks happy, {first} minus {second}"
+line = (
+    experiments.sweep_line(sweep)
+    .rename(columns={"difference": axis})
+    .assign(probe="reweighted probe")
+)
+published = pd.DataFrame(
+    {
+        axis: [-np.diff(sweep["share"])[0]],
+        "DiA": as_published,
+        "probe": "probe as published",
+    }
+)
+page.show(
+    charts.lines(pd.concat([line, published]), axis, "DiA", series="probe", mark_at=0),
+    "The same model and the same test faces, while only the probe's smile rates change (recorded)",
+)
+
+# %% [markdown]
+# **What to see.** The model is identical at every point on the line, and so is its true bias. Whatever
+# slope the line has comes from the probe. That does not settle the matter against DiA: a biased model also
+# labels one group's faces as happy more often, so this control can remove real bias too. The
+# [verdict](15_verdict.ipynb) weighs both sides.
+#
+# ## How to read this book
+#
+# | If you want | Read |
+# |---|---|
+# | the answer, and a checklist | the [verdict](15_verdict.ipynb) |
+# | to understand the method | chapters [1](01_data.ipynb) to [3](03_permutation.ipynb) |
+# | the paper's experiments | chapters [4](04_pilot.ipynb) to [7](07_sensitivity.ipynb) |
+# | the doubts, each with its control | chapters [8](08_composition.ipynb) to [12](12_alarms.ipynb) |
+# | known truth, and real faces | chapters [13](13_benchmark.ipynb) and [14](14_real.ipynb) |
+# | to audit your own model | the [manual](../book/manual/commands.md) |
+#
+# **We have not reproduced the paper's AffectNet results.** AffectNet and Hu et al.'s labels need signed
+# agreements, and we have neither them nor the paper's tables. Those who hold the data can build this book
+# with the study `affectnet`. We are not the paper's authors.
+#
+# Every chapter is a notebook that runs on a **study**: a test set, its probes and a model. Apart from
+# results marked as recorded, every number was computed when this copy was built, from this study:
+
+# %% tags=["setup"]
+run = page.open_study(globals())
+
+# %% [markdown]
+# Before you use any of it on people, read [limits and ethics](../book/ethics.md).

@@ -1,0 +1,48 @@
+"""Unequal sizes, unequal spreads and repeated subjects, with the largest spread in the smallest group."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairfer_lib import deo, dia
+from fairfer_lib.stats.simulate import deo_inputs, dia_inputs
+
+AUDITS = 1000
+MEASURES = {"dia": (dia, dia_inputs, 1, 0.015), "deo": (deo, deo_inputs, 5, 0.3)}
+
+
+def audits(name, sizes, spreads, *, planted, n_expressions):
+    measure, make, scale, effect = MEASURES[name]
+    rng, design = np.random.default_rng(0), {"spreads": spreads, "repeats": 3, "n_expressions": n_expressions}
+    for seed in range(AUDITS):
+        data = make(rng, np.multiply(sizes, scale), effect=effect * planted, **design)
+        yield measure(**data, n_permutations=59, seed=seed)
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_the_corrected_rule_keeps_its_level_where_the_papers_does_not(name):
+    tables = list(audits(name, [30, 60, 120, 240], [1, 0.7, 0.5, 0.3], planted=False, n_expressions=7))
+    assert 0.02 <= np.mean([table["significant"].any() for table in tables]) <= 0.065
+    assert np.mean([table["p_paper"].min() <= 0.05 for table in tables]) > 0.5
+
+
+@pytest.mark.parametrize("name", MEASURES)
+def test_a_planted_effect_is_found_and_covered(name):
+    rows = pd.concat(table[:1] for table in audits(name, [100, 200], [1, 0.4], planted=True, n_expressions=2))
+    truth = MEASURES[name][3] * np.where(rows["reference"] == 0, 1, -1)
+    assert 0.93 <= ((rows["ci_low"] <= truth) & (truth <= rows["ci_high"])).mean() <= 0.97
+    assert (rows["significant"] & (rows["reference"] == 0)).mean() > 0.8
+
+
+def test_intervals_cover_when_embeddings_are_wide_and_hold_no_signal():
+    rng = np.random.default_rng(0)
+    labels = {
+        "expressions": np.repeat([0, 1], 30),
+        "groups": np.repeat([0, 1], [25, 35]),
+        "n_permutations": 1,
+    }
+    rows = pd.concat(
+        dia(test_embeddings=rng.normal(size=(60, 100)), probe_embeddings=rng.normal(size=(60, 100)), **labels)
+        for _ in range(AUDITS // 2)
+    )
+    assert 0.93 <= (rows["ci_low"] <= 0).mean() <= 0.97
