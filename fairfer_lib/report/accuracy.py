@@ -72,13 +72,16 @@ def _unmatched(table: pd.DataFrame, classes: Mapping[str, str], matched: pd.Seri
         f"do not include {some_of(unmatched, 10)}. Say which class counts as which expression with "
     )
     rates = pd.crosstab(table["expression"], table["prediction"], normalize="index")
+    given = {name: to for name, to in classes.items() if name != to}
+    if matched.any() and not given:
+        # The model already shares some names with the test set, so its rare answers are plain errors.
+        rates = rates.loc[:, rates.max() >= MARGIN]
     guess = rates.idxmax()[lambda to: to.isin(unmatched) & ~to.index.isin(table["expression"])]
     if guess.empty:
         return warning + "--predictions CLASS=EXPRESSION,CLASS=EXPRESSION."
     if not matched.any():
         commonest = guess.mode()[0]
         guess = pd.concat([guess[guess != commonest], pd.Series({OTHERWISE: commonest})])
-    given = {name: to for name, to in classes.items() if name != to}
     pairs = shlex.quote(",".join(f"{name}={to}" for name, to in (given | guess.to_dict()).items()))
     return warning + f"--predictions. Going by the predictions themselves, it may be: --predictions {pairs}"
 

@@ -82,7 +82,11 @@ def _dia_finding(row: Any) -> Finding:
             f"{_gap(row.balanced, row)}, and their actual mix adds {_gap(row.composition, row)}."
         )
         marks += [BALANCE_MARK] if pd.notna(row.survives_balancing) and not row.survives_balancing else []
-    return Finding(claim, marks, evidence)
+    return Finding(claim, marks, evidence + _doubt(row))
+
+
+def _doubt(row: Any) -> list[str]:
+    return ["Although it is significant, its interval includes zero."] if row.ci_low <= 0 else []
 
 
 def _gap(value: float, row: Any) -> str:
@@ -95,7 +99,7 @@ def _under_common_mix(row: Any) -> str:
     gap = _gap(row.common_mix, row)
     if row.common_mix < 0:
         share, change = "All", f"reverses, to {gap}"
-    elif row.common_mix >= row.estimate:
+    elif row.common_mix >= row.estimate or gap == _gap(row.estimate, row):
         share, change = "None", f"is {gap}"
     else:
         share, change = f"{1 - row.common_mix / row.estimate:.0%}", f"falls to {gap}"
@@ -108,9 +112,10 @@ def _deo_finding(row: Any) -> Finding:
     claim = (
         f"The model recognises “{row.expression}” more often in “{row.reference}” faces than in "
         f"“{row.group}” faces, by {row.estimate * 100:.1f} percentage points "
-        f"(interval {row.ci_low * 100:.1f} to {row.ci_high * 100:.1f})."
+        + f"(interval {row.ci_low * 100:.1f} to {row.ci_high * 100:.1f}).".replace("-", "−")
     )
-    return Finding(claim, [], [f"It rests on {row.n_reference:,} and {row.n_group:,} test images."])
+    counts = f"It rests on {row.n_reference:,} and {row.n_group:,} test images."
+    return Finding(claim, [], [counts, *_doubt(row)])
 
 
 def warnings(measures: Measures) -> list[str]:
@@ -205,7 +210,8 @@ def left_out(measures: Measures) -> list[tuple[str, str]]:
         isinstance(each, EmbeddingTable) for each in (inputs.test, *inputs.probes.values())
     ):
         notes.append(("--model", "It was not used, because every set is an embedding table."))
-    return notes
+    # One set may serve as both the test set and a probe.
+    return list(dict.fromkeys(notes))
 
 
 def _outside_common_mix(measures: Measures, probe: str, attribute: str) -> Iterator[str]:

@@ -34,6 +34,13 @@ def test_planted_bias_is_reported_as_the_library_measures_it(audit, faces):
     assert "can also remove real bias" in done.text
 
 
+def test_a_finding_whose_interval_includes_zero_says_so(audit, faces):
+    # Shuffles hold this tiny test set fixed, and only the interval carries its sampling error.
+    done = audit(faces(happy=(2, 1), neutral=(1, 2)), faces())
+    assert done.row("dia", "happiness").ci_low < 0
+    assert "Although it is significant, its interval includes zero" in done.text
+
+
 def test_a_fair_model_has_no_findings(audit, faces):
     done = audit(faces(), faces())
     assert not done.results["significant"].any()
