@@ -7,7 +7,7 @@ ifdef CUDA
 export CONDA_OVERRIDE_CUDA := $(CUDA)
 endif
 
-.PHONY: env book student test test-slow lint bench notebooks record
+.PHONY: env book test test-slow lint bench notebooks
 
 env: $(READY)
 
@@ -23,27 +23,25 @@ endif
 book: env
 	$(BIN)/fairfer book
 
-student: env
-	$(BIN)/fairfer book --student
-
 test: env
 	$(BIN)/pytest -m "not slow"
 
-test-slow: env
+_build/html/index.html: | $(READY)
+	$(BIN)/fairfer book
+
+test-slow: env _build/html/index.html
 	$(BIN)/pytest -m slow
 
 lint: env
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	if [ -x $(BIN)/actionlint ]; then $(BIN)/actionlint; else echo 'actionlint comes with the conda environment only'; fi
 
 bench: env
 	$(BIN)/python benchmarks/permutations.py
 	$(BIN)/python benchmarks/embedding.py
+	$(BIN)/python benchmarks/calibration.py
 
 notebooks: env
 	$(BIN)/jupytext --quiet --update --to ipynb notebooks/*.py
-
-DATA ?= data
-record: env
-	$(BIN)/fairfer record --data "$(DATA)" --out book/results

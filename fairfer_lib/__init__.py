@@ -4,20 +4,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fairfer_lib.models.modules import embed_module as embed
     from fairfer_lib.stats.association import dia
     from fairfer_lib.stats.ieat import ieat
     from fairfer_lib.stats.opportunity import deo
 
-__all__ = ["deo", "dia", "ieat"]
+__all__ = ["deo", "dia", "embed", "ieat"]
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
-_HOMES = {"dia": "stats.association", "deo": "stats.opportunity", "ieat": "stats.ieat"}
+_HOMES = {
+    "dia": ("stats.association", "dia"),
+    "deo": ("stats.opportunity", "deo"),
+    "ieat": ("stats.ieat", "ieat"),
+    "embed": ("models.modules", "embed_module"),
+}
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module, function = _HOMES[name]
+    return getattr(importlib.import_module(f"{__name__}.{module}"), function)
 
 
 def __dir__() -> list[str]:

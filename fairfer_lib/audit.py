@@ -1,8 +1,8 @@
 """DiA, DEO and their controls over whole embedding tables. The book and the report both go through here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from fairfer_lib.stats.table import join
 from fairfer_lib.stats.vectors import Vectors
 
 NEUTRAL = "neutral"
+# How many sets of random weights the untrained-encoder control tries.
+UNTRAINED_SEEDS = 3
 
 
 def in_order(column: pd.Series) -> list[str]:
@@ -70,8 +72,8 @@ class Audit:
             },
         )
 
-    def with_options(self, **changes: int | float | str) -> "Audit":
-        return replace(self, options=Options(**asdict(self.options) | changes))
+    def with_options(self, **changes: Any) -> "Audit":
+        return replace(self, options=replace(self.options, **changes))
 
     def associations(self, probe: str, attribute: str) -> pd.DataFrame:
         return associations(sample_of(self.test, "expression"), sample_of(self.probes[probe], attribute))
@@ -157,5 +159,5 @@ def gaps(levels: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
     return top.to_numpy(float) - other.to_numpy(float)
 
 
-def _listed(tables: Mapping[tuple[str, ...], pd.DataFrame]) -> str:
-    return ", ".join(dict.fromkeys(key[-1] for key in tables))
+def _listed(keys: Iterable[tuple[str, ...]]) -> str:
+    return ", ".join(dict.fromkeys(key[-1] for key in keys))

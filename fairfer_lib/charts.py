@@ -7,6 +7,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from fairfer_lib.audit import in_order
+
 # Okabe and Ito's colour-blind-safe colours, with a blue that also shows on a dark page.
 COLOURS = ["#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c8c8c", "#b5a800"]
 SHAPES = [
@@ -120,10 +122,11 @@ def dots(
     """A row of points for each ``y``, with bars where the data have ``ci_low`` and ``ci_high``."""
     data = _columns(data, y, series, panel, x, "ci_low", "ci_high")
     columns, width = _size(data, panel)
-    rows = {"y": alt.Y(field=y, type="nominal", sort=_order(data, y), title=None)}
+    rows: dict[str, Any] = {"y": alt.Y(field=y, type="nominal", sort=_order(data, y), title=None)}
     if series:
         rows["yOffset"] = alt.YOffset(field=series, type="nominal", sort=_order(data, series))
-    base, value = alt.Chart(data), {"type": "quantitative", "title": title or x}
+    base = alt.Chart(data)
+    value: dict[str, Any] = {"type": "quantitative", "title": title or x}
     layers = [base.mark_rule(color=GREY).transform_sample(1).encode(x=alt.datum(mark_at))]
     if "ci_low" in data:
         layers.append(
@@ -216,10 +219,7 @@ def gap_grid(table: pd.DataFrame, panel: str) -> Any:
             stars.assign(group=stars["reference"])[keys].assign(text="★", size=0.0),
         ]
     )
-    groups = sorted(
-        _order(cells, "group"),
-        key=lambda name: (len(name.split("-")[0].rstrip("+")) * name[0].isdigit(), name),
-    )
+    groups = in_order(cells["group"])
     base = alt.Chart(cells).encode(
         x=alt.X("group:N", sort=groups, title=None, axis=alt.Axis(labelAngle=-40)),
         y=alt.Y("expression:N", title=None),

@@ -84,7 +84,7 @@ def significance(table: pd.DataFrame, alpha: float, rule: str) -> Any:
         decision="datum.p <= alpha ? 'significant' : 'set to zero'",
         cut="alpha",
     )
-    y = {
+    y: dict[str, Any] = {
         "scale": alt.Scale(type="log", domain=[min(rows["p_paper"].min(), 0.001) / 2, 1]),
         "title": "p-value",
         "axis": alt.Axis(format="~g"),

@@ -34,16 +34,17 @@ n_permutations = 10000
 seed = 0
 
 # %% tags=["hide-input"]
-import numpy as np
-import pandas as pd
-
-from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
-from fairfer_lib.study import experiments
-from fairfer_lib.study.recorded import recorded_provenance, recorded_runs
+from fairfer_lib.study.recorded import (
+    MAIN_CHART,
+    MAIN_RUN,
+    main_chart,
+    recorded_provenance,
+    recorded_runs,
+)
 
-lfw = recorded_runs()["lfw-smile, checkpoint"]
+lfw = recorded_runs()[MAIN_RUN]
 sweep = lfw["probe_sweep"].query("probe == 'utkface'")
 first, second = sweep["group"]
 pair = ("gender", sweep["expression"].iloc[0], first, second)
@@ -63,23 +64,7 @@ page.say(
     f"{as_published:+.3f} with the probe as published and {one_mix:+.3f} with one mix of model-labelled expressions. "
     f"These results are recorded, by “{recorded_provenance()['command']}”.",
 )
-axis = f"share of the probe that looks happy, {first} minus {second}"
-line = (
-    experiments.sweep_line(sweep)
-    .rename(columns={"difference": axis})
-    .assign(probe="reweighted probe")
-)
-published = pd.DataFrame(
-    {
-        axis: [-np.diff(sweep["share"])[0]],
-        "DiA": as_published,
-        "probe": "probe as published",
-    }
-)
-page.show(
-    charts.lines(pd.concat([line, published]), axis, "DiA", series="probe", mark_at=0),
-    "The same model and the same test faces, while only the probe's smile rates change (recorded)",
-)
+page.show(main_chart(lfw), MAIN_CHART)
 
 # %% [markdown]
 # **What to see.** The model is identical at every point on the line, and so is its true bias. Whatever

@@ -34,12 +34,11 @@ perplexity = 30
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from sklearn.manifold import TSNE
-
 from fairfer_lib import charts, explorers
 from fairfer_lib.book import page
 from fairfer_lib.study import experiments
 from fairfer_lib.teaching.checks import check
+from sklearn.manifold import TSNE
 
 run = page.open_study(globals())
 
@@ -104,7 +103,7 @@ page.table(scores.drop(columns=["ci_low", "ci_high"]))
 # attribute is present but is not what organises the space, so a map may not show it.
 
 # %% tags=["hide-input"]
-by_encoder = scores.set_index(["encoder", "probe", "attribute"])
+by_encoder = scores.set_index(["encoder", "probe", "attribute"]).sort_index()
 audited = by_encoder.loc["audited model"]
 page.say(
     f"The model encodes the attribute above chance in {(audited['ci_low'] > audited['chance']).sum()} of {len(audited)} cases."

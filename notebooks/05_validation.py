@@ -33,7 +33,6 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
@@ -83,6 +82,13 @@ if page.has(run, "labels", "classifier"):
             pd.concat(recalls), "recall", "group", series="trained on", mark_at=1
         ),
         "How often each test group gets the right pseudo-label",
+    )
+    worst = pd.concat(recalls)["recall"].min()
+    page.say(
+        f"The worst-served group gets the right label {worst:.0%} of the time.",
+        "Drawn attributes are plain to see, so this is the rival at its best."
+        if run.file.test.drawn
+        else "",
     )
 
 # %% [markdown]
@@ -134,6 +140,8 @@ if page.has(run, "labels"):
 # comparable and L1 is NaN.
 #
 # An average that skips NaN flatters a method, since its worst cases drop out. So we always count them.
+# To be fair, we count separately the cases in which the ground truth has a significant gap: elsewhere its
+# reference group is a toss-up, which only a method that shares its test images can be expected to match.
 
 # %%
 if page.has(run, "labels"):
@@ -145,8 +153,14 @@ if page.has(run, "labels"):
         charts.dots(scores, "L1", "method", series="rule"),
         "Mean L1 distance from the ground truth, where the reference group is right",
     )
+    wrong = scores[scores["rule"] == rule].melt(
+        "method",
+        ["wrong references", "wrong at a true gap"],
+        var_name="which",
+        value_name="count",
+    )
     page.show(
-        charts.dots(scores[scores["rule"] == rule], "wrong references", "method"),
+        charts.dots(wrong, "count", "method", series="which"),
         f"Wrong reference groups, of {scores['cases'].max()} cases",
     )
     page.table(scores, digits=4)
@@ -174,10 +188,10 @@ if page.has(run, "labels"):
 # %% tags=["hide-input"]
 if page.has(run, "labels"):
     chosen = scores[scores["rule"] == rule].set_index("method")
-    for measure in ("L1", "wrong references"):
+    for measure in ("L1", "wrong at a true gap"):
         best = chosen.index[chosen[measure] == chosen[measure].min()]
         page.say(
-            f"Lowest on {measure}: {'; '.join(best) or 'none, since every reference is wrong'}."
+            f"Lowest on “{measure}”: {'; '.join(best) or 'none, since every reference is wrong'}."
         )
 
 # %% [markdown]

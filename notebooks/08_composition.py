@@ -34,7 +34,6 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-
 from fairfer_lib import charts, explorers
 from fairfer_lib.audit import gaps, labels_of, sample_of
 from fairfer_lib.book import page

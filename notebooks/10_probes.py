@@ -32,7 +32,6 @@ seed = 0
 
 # %% tags=["setup"]
 import pandas as pd
-
 from fairfer_lib import charts, explorers
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement

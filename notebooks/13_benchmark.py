@@ -34,7 +34,6 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement

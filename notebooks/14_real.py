@@ -33,7 +33,6 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement

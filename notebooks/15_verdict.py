@@ -32,7 +32,6 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
@@ -88,7 +87,7 @@ for probe in run.probes:
 # | Claim | It holds in a run if | It is not testable if |
 # |---|---|---|
 # | 1. Models encode attributes | a linear probe's interval is above chance in most cases | |
-# | 2. DiA beats pseudo-labels | over the probes, its mean L1 is lower and it has no more wrong references | there are no test labels or no classifiers |
+# | 2. DiA beats pseudo-labels | over the probes, its mean L1 is lower and it has no more wrong references at true gaps | there are no test labels or no classifiers |
 # | 3. A modest probe is enough | 1,000 of its images (at most half) point 90% of its findings the same way | there are no findings |
 # | 4. Untested gaps may be noise | at least a tenth of the gaps are not significant | |
 # | 5. On AffectNet, age and race bias exceed gender bias | the ground truth's average bias is higher for both | the test set is not AffectNet with those labels |
@@ -124,7 +123,7 @@ def beats_pseudo_labels(evidence):
     )
     l1, wrong = (
         [rows["L1"].mean() for rows in (ours, theirs)],
-        [rows["wrong references"].sum() for rows in (ours, theirs)],
+        [rows["wrong at a true gap"].sum() for rows in (ours, theirs)],
     )
     closer = np.nan_to_num(l1[0], nan=np.inf) < np.nan_to_num(l1[1], nan=np.inf)
     return (

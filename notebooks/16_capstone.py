@@ -41,7 +41,6 @@ seed = 0
 
 # %% tags=["setup"]
 import numpy as np
-
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement

@@ -28,6 +28,7 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
     """Execute the chapters and build the site. On any failure ``out`` keeps what it had."""
     to_run = [find_chapter(only)] if only else chapter_names()
     study = Study(parameters)
+    study.check_architectures()
     study.check()
     with staged_output(out, "book", ["index.html"]) as site, tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from fairfer_lib.audit import Audit
+from fairfer_lib.audit import UNTRAINED_SEEDS, Audit
 from fairfer_lib.data.labels import map_predictions
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.errors import InputError
@@ -18,7 +18,6 @@ from fairfer_lib.stats.inputs import Options
 from fairfer_lib.stats.table import COLUMNS
 
 FORMAT_VERSION = 1
-UNTRAINED_SEEDS = 3
 CONTROL_COLUMNS = {
     "common_mix": "float64",
     "survives_common_mix": "boolean",

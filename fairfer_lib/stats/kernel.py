@@ -81,6 +81,7 @@ def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, count: int, counter: np.uin
         start = 0
         for group, size in enumerate(sizes):
             for index in range(len(slabs)):
-                _sum_rows(slabs[index], order[start : start + size], sums[shuffle, group, index * LANES :])
+                out = sums[shuffle, group, index * LANES :]
+                _sum_rows(slabs[index], order[start : start + size], out)  # type: ignore[call-arg]
             start += size
     return sums

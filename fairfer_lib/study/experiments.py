@@ -59,6 +59,8 @@ def l1_scores(
                 "L1": cases["l1"].mean(),
                 "wrong references": wrong,
                 "cases": len(cases),
+                "wrong at a true gap": (cases["wrong_reference"] & cases["true_gap"]).sum(),
+                "cases with a true gap": cases["true_gap"].sum(),
             }
         )
     return pd.DataFrame(rows)
@@ -136,7 +138,7 @@ def probe_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
     )
 
 
-def dia_at(sweep: pd.DataFrame, shares: Sequence[float]) -> float:
+def dia_at(sweep: pd.DataFrame, shares: Sequence[float] | np.ndarray) -> float:
     """The swept comparison's DiA when its two groups show the expression at these rates."""
     levels = sweep["none"].to_numpy() + np.asarray(shares) * (sweep["all"] - sweep["none"]).to_numpy()
     return float(levels[0] - levels[1])

@@ -7,27 +7,44 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import vl_convert
 
+from fairfer_lib import charts
 from fairfer_lib.outputs import staged_output
 from fairfer_lib.resources import RECORDED, SOURCES
 from fairfer_lib.study.evidence import Evidence, gather
-from fairfer_lib.study.experiments import stack
+from fairfer_lib.study.experiments import dia_at, stack, sweep_line
 from fairfer_lib.study.file import TRAINED
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.provenance import data_summary, versions
 from fairfer_lib.study.run import Study
 
 VERSION = 1
-STUDIES = ("lfw-smile", "london", "fer2013")
-MODELS = {"checkpoint": "", "own recipe": TRAINED}
+RUNS: dict[str, dict[str, Any]] = {
+    f"{study}, {label}": {"study": study, "model": model}
+    for study in ("lfw-smile", "london", "fer2013")
+    for label, model in (("checkpoint", ""), ("own recipe", TRAINED))
+}
+MAIN_RUN = "lfw-smile, checkpoint"
+MAIN_CHART = "The same model and the same test faces, while only the probe's smile rates change (recorded)"
+
+
+def main_chart(evidence: Evidence) -> Any:
+    """The picture on the book's first page and in the README."""
+    sweep = evidence["probe_sweep"].query("probe == probe.iloc[0]")
+    shares = sweep["share"].to_numpy()
+    published = pd.DataFrame({"difference": [shares[0] - shares[1]], "DiA": dia_at(sweep, shares)})
+    points = stack({"probe reweighted": sweep_line(sweep), "probe as published": published}, "probe")
+    pair = " minus ".join(sweep["group"])
+    axis = f"share of probe faces model-labelled as {sweep['shown'].iloc[0]}, {pair}"
+    title = f"DiA for {sweep['expression'].iloc[0]}, {pair}"
+    return charts.lines(
+        points.rename(columns={"difference": axis}), axis, "DiA", series="probe", title=title, mark_at=0
+    )
 
 
 def record(data: str, out: Path) -> None:
-    studies = {
-        f"{name}, {label}": Study(Parameters(study=name, data=data, model=model))
-        for name in STUDIES
-        for label, model in MODELS.items()
-    }
+    studies = {name: Study(Parameters(data=data, **parameters)) for name, parameters in RUNS.items()}
     for study in studies.values():
         study.check()
     commit = subprocess.run(
@@ -45,6 +62,8 @@ def record(data: str, out: Path) -> None:
             rows.drop(columns="family", errors="ignore").to_csv(
                 folder / f"{table}.csv", index=False, float_format="%.6g"
             )
+        picture = charts.specification(main_chart(runs[MAIN_RUN]), MAIN_CHART) | {"background": "white"}
+        (folder / "main-finding.svg").write_text(vl_convert.vegalite_to_svg(picture), encoding="utf-8")
         provenance = {
             "version": VERSION,
             "command": "fairfer record --data DIR --out book/results",

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairfer_lib.audit import Audit, in_order
+from fairfer_lib.audit import UNTRAINED_SEEDS, Audit, in_order
 from fairfer_lib.data.labels import map_predictions
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.errors import InputError
@@ -18,8 +18,6 @@ from fairfer_lib.models.train import trained
 from fairfer_lib.study.file import Backbone, read_study_file
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.sets import mismatches, read_set
-
-UNTRAINED_SEEDS = 3
 
 
 class Study:
@@ -60,6 +58,20 @@ class Study:
             raise InputError(
                 f"the study {self.parameters.study} cannot run on the data in {self.data}:{listed}"
             )
+
+    def check_architectures(self) -> None:
+        """Refuse a misspelt architecture now, and not hours later. Slow to start, since it imports timm."""
+        from fairfer_lib.models.timm_models import configuration
+
+        file = self.file
+        for network in (
+            file.training and file.training.recipe,
+            file.second_model,
+            file.attribute_classifier,
+            *file.architectures,
+        ):
+            if network:
+                configuration(network.architecture)
 
     @property
     def labelled(self) -> list[str]:

@@ -25,6 +25,6 @@ training:
     epochs: 8
     learning_rate: 0.003
     validation: 0.05
-second_model: {<<: *recipe, architecture: mobilenetv3_small_100.lamb_in1k, epochs: 5, learning_rate: 0.002}
+second_model: {<<: *recipe, epochs: 4, input: {size: 48, greyscale: true, mean: 0.5, std: 0.5}}
 attribute_classifier: {<<: *recipe, epochs: 4, validation: 0.1}
 imagenet: true

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 AWKWARD = {"female": "<b>x</b>", "male": "=1+1", "happiness": "{{x}}", "neutral": "</script><b>y"}
@@ -18,25 +16,15 @@ def test_labels_stay_text(awkward):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_charts_draw_on_a_phone_with_no_outside_request(awkward):
-    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
+def test_charts_draw_on_a_phone_with_no_outside_request(awkward, browser):
     address, requests, errors = (awkward.out / "report.html").as_uri(), [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"),
-            args=[
-                *("--disable-gpu", "--disable-background-networking", "--disable-component-update"),
-                *("--disable-sync", "--no-first-run"),
-            ],
-        )
-        page = browser.new_page(viewport={"width": 375, "height": 700}, offline=True)
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        page.wait_for_function("!document.querySelector('.fairfer-chart:not([data-drawn])')")
-        drawn = page.locator(".fairfer-chart[aria-label] svg.marks").all_text_contents()
-        assert page.evaluate("document.documentElement.scrollWidth") == 375
+    page = browser.new_page(viewport={"width": 375, "height": 700}, offline=True)
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.goto(address)
+    page.wait_for_function("!document.querySelector('.fairfer-chart:not([data-drawn])')")
+    drawn = page.locator(".fairfer-chart[aria-label] svg.marks").all_text_contents()
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert len(drawn) == 4
     assert "{{x}}: <b>x</b> − =1+1" in drawn[0]
     assert (requests, errors) == ([address], [])

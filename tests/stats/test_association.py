@@ -14,10 +14,20 @@ from sklearn.metrics.pairwise import cosine_similarity
 from fairfer_lib import dia
 from fairfer_lib.errors import InputError
 
-COLUMNS = (
-    "expression reference group estimate ci_low ci_high p_paper p_corrected significant validated "
-    "n_reference n_group"
-).split()
+COLUMNS = [
+    "expression",
+    "reference",
+    "group",
+    "estimate",
+    "ci_low",
+    "ci_high",
+    "p_paper",
+    "p_corrected",
+    "significant",
+    "validated",
+    "n_reference",
+    "n_group",
+]
 
 
 def inputs(seed=0, sizes=(12, 20, 30), width=5, shift=0.0):

@@ -1,0 +1,87 @@
+"""Time a paper-sized audit with dia, beside SciPy's permutation test and the literal method."""
+
+import argparse
+import resource
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import numpy as np
+from scipy.stats import permutation_test
+
+from fairfer_lib import dia
+
+WIDTH, EXPRESSIONS, GROUPS, SHUFFLES = 1024, 7, (2, 4, 5), 10_000
+
+
+def workload(n_probe: int, n_test: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray]]:
+    """Groups of equal size, which is the worst case for a method that draws only the smaller one."""
+    rng = np.random.default_rng(0)
+    test, probe = (rng.standard_normal((size, WIDTH), np.float32) for size in (n_test, n_probe))
+    return (
+        test,
+        rng.integers(EXPRESSIONS, size=n_test),
+        probe,
+        [rng.integers(count, size=n_probe) for count in GROUPS],
+    )
+
+
+def ours(n_probe: int, n_test: int) -> tuple[float, float]:
+    """Seconds for all attributes, and the process's peak gigabytes, inputs included."""
+    test, expressions, probe, attributes = workload(n_probe, n_test)
+    dia(test[:99], expressions[:99], probe[:99], attributes[0][:99])  # Loads the compiled kernel.
+    start = time.perf_counter()
+    for groups in attributes:
+        dia(test, expressions, probe, groups, n_permutations=SHUFFLES)
+    return time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def peers(n_probe: int, n_test: int, scipy_shuffles: int) -> tuple[float, float]:
+    """Seconds for SciPy, and for the literal method, each scaled up to all shuffles."""
+    test, expressions, probe, attributes = workload(n_probe, n_test)
+    test, probe = (rows / np.linalg.norm(rows, axis=1, keepdims=True) for rows in (test, probe))
+    scores = np.array([test[expressions == each].mean(axis=0) for each in range(EXPRESSIONS)]) @ probe.T
+    start = time.perf_counter()
+    for groups in attributes:
+        names = np.unique(groups)
+        references = np.array([scores[:, groups == name].mean(axis=1) for name in names]).argmax(axis=0)
+        for pair in {frozenset((top, other)) for top in references for other in names if other != top}:
+            needed = scores[np.isin(references, list(pair))]
+            permutation_test(
+                [needed[:, groups == name] for name in pair],
+                lambda first, second, axis: first.mean(axis) - second.mean(axis),
+                vectorized=True,
+                n_resamples=scipy_shuffles,
+                batch=50,
+                axis=1,
+            )
+    scipy_seconds = (time.perf_counter() - start) * SHUFFLES / scipy_shuffles
+    start = time.perf_counter()
+    for each in range(EXPRESSIONS):
+        (test[expressions == each] @ probe.T).mean(axis=0)
+    return scipy_seconds, (time.perf_counter() - start) * SHUFFLES * len(GROUPS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="time a tenth of SciPy's shuffles, and scale up")
+    scipy_shuffles = SHUFFLES // 10 if parser.parse_args().quick else SHUFFLES
+    timings = {}
+    for size in (24_000, 20_000), (98_000, 20_000), (240_000, 200_000):
+        # A fresh process for each size, so that peak memory is that size's own.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            timings[size] = seconds, peak = pool.submit(ours, *size).result()
+        print(
+            f"dia, {size[0]:,} probes and {size[1]:,} test images: {seconds:.1f} s, {peak:.2f} GB", flush=True
+        )
+    for size, shuffles in ((24_000, 20_000), scipy_shuffles), ((98_000, 20_000), SHUFFLES // 50):
+        scipy_seconds, literal_seconds = peers(*size, shuffles)
+        print(
+            f"{size[0]:,} probes: SciPy {scipy_seconds:.0f} s ({shuffles:,} of {SHUFFLES:,} shuffles timed), "
+            f"{scipy_seconds / timings[size][0]:.0f} times dia; "
+            f"literal method {literal_seconds / 3600:.0f} hours (extrapolated from one shuffle)"
+        )
+
+
+if __name__ == "__main__":
+    main()

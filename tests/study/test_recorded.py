@@ -1,0 +1,35 @@
+import pandas as pd
+import pytest
+
+from fairfer_lib.cli import main
+from fairfer_lib.study import recorded
+from fairfer_lib.study.evidence import gather
+from fairfer_lib.study.parameters import Parameters
+from fairfer_lib.study.run import Study
+from tests.small import SMALL_DRAWN
+
+
+@pytest.mark.slow
+def test_what_is_recorded_reads_back_as_it_was_gathered(tmp_path, monkeypatch):
+    small = {"overrides": SMALL_DRAWN, "backbone": "test_resnet", "n_permutations": 199}
+    monkeypatch.setattr(recorded, "RUNS", {recorded.MAIN_RUN: small})
+    monkeypatch.setattr(recorded, "RECORDED", tmp_path)
+    assert main(["record", "--data", "data", "--out", str(tmp_path)]) == 0
+    expected, stored = (
+        gather(Study(Parameters(**small)), every_control=True),
+        recorded.recorded_runs()[recorded.MAIN_RUN],
+    )
+    assert stored.keys() == expected.keys()
+    for name, table in expected.items():
+        table = table.drop(columns="family", errors="ignore")
+        pd.testing.assert_frame_equal(stored[name], table, check_dtype=False, rtol=1e-4)
+
+
+def test_the_committed_results_cover_every_run_and_control():
+    runs = recorded.recorded_runs()
+    assert runs.keys() == recorded.RUNS.keys()
+    for evidence in runs.values():
+        assert {"none", "common mix", "untrained 3", "ImageNet only"} <= set(
+            evidence["comparisons"]["control"]
+        )
+    assert not recorded.recorded_provenance()["commit"].endswith("dirty")
