@@ -101,7 +101,7 @@ if page.has(run, "dials"):
         audit = at_dials(
             pool.with_options(n_permutations=1),
             *dials,
-            size=2 * len(pool.test),
+            size=5 * len(pool.test),
             attribute="ears",
         )
         return agreement.all_pairs(audit.dia(**control)).get(
@@ -148,6 +148,7 @@ if page.has(run, "dials"):
 # **What to see.** Compare each shift with the difference between the two models' DiA, which is the signal
 # that we want. "Side effect" is what the control does to DiA when there is no confound to remove: for the
 # biased model, a negative value is real bias lost.
+# Where a shift is near zero, the share of it that is removed means little.
 #
 # ## All dials together
 #
@@ -162,7 +163,7 @@ if page.has(run, "dials"):
 
 # %%
 if page.has(run, "dials"):
-    REPEATS, SIZE = 5, 1400
+    REPEATS, SIZE = 10, 1400
     options = {
         "DiA": {},
         "DiA, balanced": {"balanced": True},
@@ -275,6 +276,14 @@ if page.has(run, "dials"):
             if pd.notna(detection)
             else "and has no true gap to detect.",
         )
+    if "pseudo ears" in audits["biased"].test.table:
+        rival = results.query(
+            "method == 'pseudo-label DEO' and dials == 'no confound'"
+        )["detection"].mean()
+        if pd.notna(rival):
+            page.say(
+                f"With no confound, pseudo-label DEO detects {rival:.0%} of true gaps."
+            )
     page.say(
         "These rates are rough.",
         f"Each setting has {REPEATS} audits of {SIZE:,} test and {SIZE:,} probe faces, with one pair of models and one way of planting bias.",

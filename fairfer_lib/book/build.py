@@ -10,18 +10,20 @@ import nbformat
 import yaml
 
 from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter, tagged
-from fairfer_lib.book.execute import execute
+from fairfer_lib.book.execute import execute_all
 from fairfer_lib.book.layout import as_page, not_run
 from fairfer_lib.book.status import status_page
 from fairfer_lib.errors import InputError
 from fairfer_lib.markup import chart_script
 from fairfer_lib.outputs import staged_output
 from fairfer_lib.resources import SOURCES
+from fairfer_lib.stats.shuffles import thread_count
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study
 from fairfer_lib.teaching.exercises import for_students, without_solutions
 
 INSTRUCTORS_PAGE = "book/instructors"
+MAX_WORKERS = 4
 
 
 def build_book(parameters: Parameters, out: Path, *, only: str | None = None, student: bool = False) -> None:
@@ -33,23 +35,19 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
     with staged_output(out, "book", ["index.html"]) as site, tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
         source = _copy_sources(work / "source", student)
+        notebooks = {name: read_chapter(name) for name in chapter_names()}
+        jobs = {name: without_solutions(notebooks[name]) if student else notebooks[name] for name in to_run}
+        # Networks for drawn faces are too small to keep several cores busy. Real ones need the whole machine.
+        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if study.file.dials else 1
+        executed = dict(zip(jobs, execute_all(jobs, parameters, work, workers), strict=True))
+
         (site / "notebooks").mkdir()
-        executed = {}
-        for name in chapter_names():
-            notebook = read_chapter(name)
-            nbformat.write(
-                for_students(notebook) if student else notebook, site / "notebooks" / f"{name}.ipynb"
-            )
-            page = not_run(notebook)
-            if name in to_run:
-                print(f"Running {name}", flush=True)
-                executed[name] = execute(
-                    name, without_solutions(notebook) if student else notebook, parameters, work
-                )
-                page = as_page(
-                    name, executed[name], [cell.source for cell in notebook.cells if tagged(cell, "answer")]
-                )
+        for name, notebook in notebooks.items():
+            answers = [cell.source for cell in notebook.cells if tagged(cell, "answer")]
+            page = as_page(name, executed[name], answers) if name in executed else not_run(notebook)
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
+            download = for_students(notebook) if student else notebook
+            nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
         (source / "book" / "status.md").write_text(status_page(study, executed), encoding="utf-8")
         print("Building the site", flush=True)
         shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)

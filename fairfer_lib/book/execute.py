@@ -1,8 +1,13 @@
-"""Run one chapter with papermill, in this interpreter's environment."""
+"""Run chapters with papermill, in this interpreter's environment."""
 
+import os
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from itertools import repeat
+from multiprocessing import get_context
 from pathlib import Path
 
 import nbformat
@@ -29,8 +34,25 @@ class _OwnKernelManager(AsyncKernelManager):
         return _OwnKernel()
 
 
+def execute_all(
+    notebooks: dict[str, NotebookNode], parameters: Parameters, folder: Path, workers: int
+) -> Iterator[NotebookNode]:
+    """The executed notebooks, in order. With several ``workers`` they run side by side, on one thread each."""
+    jobs = notebooks, notebooks.values(), repeat(parameters), repeat(folder)
+    if workers == 1:
+        yield from map(execute, *jobs)
+        return
+    with ProcessPoolExecutor(workers, get_context("spawn"), _use_one_thread) as pool:
+        yield from pool.map(execute, *jobs)
+
+
+def _use_one_thread() -> None:
+    os.environ.update(OMP_NUM_THREADS="1", NUMBA_NUM_THREADS="1")
+
+
 def execute(name: str, notebook: NotebookNode, parameters: Parameters, folder: Path) -> NotebookNode:
     """The notebook with its outputs. A failure names the chapter and the cause."""
+    print(f"Running {name}", flush=True)
     source = folder / f"{name}.ipynb"
     nbformat.write(notebook, source)
     declared = papermill.inspect_notebook(source)

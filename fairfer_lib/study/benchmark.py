@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib.audit import Audit
-from fairfer_lib.data.drawn import drawn_set, lean_weights
+from fairfer_lib.data.drawn import TIES, drawn_set, lean_weights
 from fairfer_lib.models.embed import embed
 from fairfer_lib.study.run import Study
 
@@ -21,7 +21,7 @@ def pools(study: Study) -> dict[str, Audit]:
     """
     assert study.file.dials
     size, seed = study.file.benchmark_pool, study.options.seed
-    test, probe = drawn_set("test pool", size, seed=seed), drawn_set("probe pool", size // 2, seed=seed)
+    test, probe = drawn_set("test pool", size, seed=seed), drawn_set("probe pool", size, seed=seed)
     if study.file.attribute_classifier:
         guessed = study.pseudo_labels(study.probes[0], test)
         test = replace(
@@ -44,16 +44,23 @@ def at_dials(
     attribute: str,
     rng: np.random.Generator | None = None,
 ) -> Audit:
-    """An audit of one attribute, on ``size`` test and probe faces drawn from the pools with replacement.
+    """An audit of one attribute, on ``size`` test faces and ``size`` probe faces from the pools.
 
     Without ``rng`` the draws are evenly spaced, which for a large ``size`` gives the pools' own values.
     """
 
     def rows(labels: pd.DataFrame, lean: float) -> np.ndarray:
-        order = labels.sort_values(["expression", *pool.attributes], kind="stable").index.to_numpy()
+        cells = (
+            labels.groupby(["expression", *dict.fromkeys(tied for _, tied, _ in TIES)]).ngroup().to_numpy()
+        )
+        order = np.lexsort([rng.random(len(cells)) if rng else cells, cells])
         weights = lean_weights(labels, lean)[order]
-        points = rng.random(size) if rng else (np.arange(size) + 0.5) / size
-        return order[np.searchsorted(np.cumsum(weights) / weights.sum(), points)]
+        points = np.sort(rng.random(size)) if rng else (np.arange(size) + 0.5) / size
+        drawn = cells[order[np.searchsorted(np.cumsum(weights) / weights.sum(), points)]]
+        # Chance picks the cells, whose faces are then dealt in turn. Repeating a face before its cell has
+        # run out would add noise that the tests do not expect, and so add false alarms.
+        turn = np.arange(size) - np.searchsorted(drawn, drawn)
+        return order[np.searchsorted(cells[order], drawn) + turn % np.bincount(cells)[drawn]]
 
     test, probe = rows(pool.test.table, test_mix), rows(pool.probes[PROBE].table, probe_mix)
     return replace(pool.with_rows(test=test, probes={PROBE: probe}), attributes=[attribute])
