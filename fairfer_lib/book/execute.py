@@ -37,7 +37,7 @@ class _OwnKernelManager(AsyncKernelManager):
 def execute_all(
     notebooks: dict[str, NotebookNode], parameters: Parameters, folder: Path, workers: int
 ) -> Iterator[NotebookNode]:
-    """The executed notebooks, in order. With several ``workers`` they run side by side, on one thread each."""
+    """The executed notebooks, in order. Several ``workers`` run side by side, on one thread each."""
     jobs = notebooks, notebooks.values(), repeat(parameters), repeat(folder)
     if workers == 1:
         yield from map(execute, *jobs)

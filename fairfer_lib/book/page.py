@@ -2,6 +2,7 @@
 
 import ast
 import base64
+import warnings
 from collections.abc import Iterable, Mapping
 from html import escape
 from io import BytesIO
@@ -17,6 +18,9 @@ from fairfer_lib.study.run import Study
 
 CHART_TYPE = "application/vnd.vegalite.v5+json"
 SKIPPED = "fairfer_skipped"
+
+# The model hub's client asks for notebook widgets on import. Our progress bars are plain text.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 NEEDS = {
     "labels": ("demographic labels on the test set", lambda study: study.labelled),

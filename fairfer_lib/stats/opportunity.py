@@ -112,7 +112,10 @@ def _wilson_arms(hits: np.ndarray, units: Units, alpha: float) -> np.ndarray:
     alike = images**2 / np.maximum(units.per_class(units.sizes**2), 1)
     size = np.minimum(np.divide(rate * (1 - rate), variance, out=alike, where=variance > 0), images)
     level = 1 - alpha / 2
-    size = size * (stdtrit(images - 1, level) / stdtrit(units.degrees_of_freedom(), level)) ** 2
+    # Only the part of the variance that clustering adds is estimated from the subjects, and uncertain.
+    added = np.maximum(1 - size / images, 1e-3)
+    freedom = np.minimum(units.degrees_of_freedom() / added**2, images - 1)
+    size = size * (stdtrit(images - 1, level) / stdtrit(freedom, level)) ** 2
     size = np.where(units.images == units.counts, images, size)
 
     pull = ndtri(level) ** 2 / size
