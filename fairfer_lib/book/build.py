@@ -1,5 +1,6 @@
 """From a study to a static site."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -73,6 +74,7 @@ def _run_sphinx(source: Path) -> Path:
         [*jupyter_book, "build", str(source), "--warningiserror", "--keep-going", "--nitpick", "--quiet"],
         capture_output=True,
         text=True,
+        env=os.environ | {"NO_COLOR": "1"},
     )
     if result.returncode:
         causes = result.stderr.split("Traceback (most recent call last)")[0].strip() or result.stderr

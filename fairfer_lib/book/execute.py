@@ -26,7 +26,7 @@ class _OwnKernel(KernelSpecManager):
     """A user's own "python3" kernel may belong to another environment, so none is looked up."""
 
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        return KernelSpec(argv=make_ipkernel_cmd(extra_arguments=["--log-level=ERROR"]), language="python")
+        return KernelSpec(argv=make_ipkernel_cmd(extra_arguments=["--log-level=CRITICAL"]), language="python")
 
 
 class _OwnKernelManager(AsyncKernelManager):

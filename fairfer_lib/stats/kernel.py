@@ -64,12 +64,13 @@ def _below(bound: np.uint64, counter: np.uint64) -> np.uint64:
 
 
 @numba.njit(nogil=True, cache=True)
-def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, count: int, counter: np.uint64) -> np.ndarray:
-    """``count`` times, draw disjoint groups of rows of the given sizes and sum each."""
-    n_rows, n_drawn = np.uint64(slabs.shape[1]), np.uint64(sizes.sum())
-    sums = np.empty((count, len(sizes), len(slabs) * LANES))
-    order, partners = np.arange(slabs.shape[1]).astype(np.int32), np.empty(n_drawn, np.uint32)
-    for shuffle in range(count):
+def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, counter: np.uint64) -> np.ndarray:
+    """For each row of ``sizes``, draw disjoint groups of rows of those sizes and sum each."""
+    n_rows = np.uint64(slabs.shape[1])
+    sums = np.empty((len(sizes), sizes.shape[1], len(slabs) * LANES))
+    order, partners = np.arange(slabs.shape[1]).astype(np.int32), np.empty(slabs.shape[1], np.uint32)
+    for shuffle in range(len(sizes)):
+        n_drawn = np.uint64(sizes[shuffle].sum())
         # Fisher-Yates, stopped early. It is uniform from any starting order, so none is restored.
         # The random numbers get a loop of their own because that one can be vectorised.
         for position in range(n_drawn):
@@ -79,7 +80,7 @@ def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, count: int, counter: np.uin
             partner = partners[position]
             order[position], order[partner] = order[partner], order[position]
         start = 0
-        for group, size in enumerate(sizes):
+        for group, size in enumerate(sizes[shuffle]):
             for index in range(len(slabs)):
                 out = sums[shuffle, group, index * LANES :]
                 _sum_rows(slabs[index], order[start : start + size], out)  # type: ignore[call-arg]

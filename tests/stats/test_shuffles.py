@@ -5,6 +5,11 @@ from scipy import stats
 from fairfer_lib.stats.shuffles import Shuffler
 
 
+@pytest.fixture(autouse=True, params=[2, 4096], ids=["several tiles", "one tile"])
+def tile(request, monkeypatch):
+    monkeypatch.setattr("fairfer_lib.stats.shuffles.TILE", request.param)
+
+
 def test_every_regrouping_is_equally_likely_and_independent_of_the_last():
     # Powers of two, so that a group's sum names its members.
     sums = Shuffler(2.0 ** np.arange(5)[:, None], np.array([1, 2, 2])).sums(90_000, np.random.default_rng(0))
