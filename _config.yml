@@ -17,6 +17,11 @@ sphinx:
   extra_extensions: [sphinx.ext.autodoc, sphinx.ext.napoleon, sphinx_exercise, sphinx-mathjax-offline]
   config:
     html_static_path: [book/static]
+    html_css_files: [book.css]
+    html_js_files: [charts.js]
+    html_context: {default_mode: auto}
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     html_copy_source: false
     html_show_sourcelink: false
     html_title: FairFER companion

@@ -23,7 +23,7 @@ SHAPES = [
 ]
 DASHES = [[1, 0], [7, 3], [2, 3], [9, 3, 2, 3], [4, 4], [1, 5], [12, 4], [5, 2, 1, 2]]
 GREY = "#8c8c8c"
-WIDTH = 480
+WIDTH = 520
 MAX_ROWS = 40
 
 # Text takes the colour of the page around it, so one drawing serves light and dark.
@@ -41,7 +41,7 @@ THEME: dict[str, Any] = {
     "view": {"stroke": None},
     "title": {"color": _INK, "subtitleColor": _INK, "anchor": "start", "fontSize": 13, "fontWeight": 600},
     "axis": _TEXT | {"gridColor": "#88888830", "domainColor": GREY, "tickColor": GREY, "labelLimit": 260},
-    "axisQuantitative": {"tickCount": 6},
+    "axisQuantitative": {"tickCount": 5, "labelSeparation": 6},
     "legend": _TEXT | {"orient": "top", "labelLimit": 260, "columns": 3, "symbolOpacity": 1},
     "header": _TEXT | {"labelFontWeight": 600},
     "mark": {"color": COLOURS[0]},
@@ -122,7 +122,18 @@ def dots(
     """A row of points for each ``y``, with bars where the data have ``ci_low`` and ``ci_high``."""
     data = _columns(data, y, series, panel, x, "ci_low", "ci_high")
     columns, width = _size(data, panel)
-    rows: dict[str, Any] = {"y": alt.Y(field=y, type="nominal", sort=_order(data, y), title=None)}
+    # With several series a row is a lane between two lines; with one, its line leads to its point.
+    lanes = alt.Axis(grid=True, ticks=False, labelPadding=8, tickBand="extent" if series else "center")
+    rows: dict[str, Any] = {
+        "y": alt.Y(
+            field=y,
+            type="nominal",
+            sort=_order(data, y),
+            title=None,
+            axis=lanes,
+            scale=alt.Scale(paddingInner=0.25, paddingOuter=0.125) if series else alt.Undefined,
+        )
+    }
     if series:
         rows["yOffset"] = alt.YOffset(field=series, type="nominal", sort=_order(data, series))
     base = alt.Chart(data)
@@ -168,7 +179,9 @@ def lines(
             field=x,
             type="quantitative",
             title=x,
-            scale=alt.Scale(type="log" if log_x else "linear", zero=False, nice=False, padding=8),
+            scale=alt.Scale(type="log", nice=False, padding=8)
+            if log_x
+            else alt.Scale(zero=False, nice=False, padding=8),
             axis=alt.Axis(values=few_values, format="~g", labelOverlap=True),
         ),
         y=alt.Y(field=y, type="quantitative", title=title or y),

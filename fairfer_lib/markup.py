@@ -24,7 +24,8 @@ def chart_html(specification: dict[str, Any]) -> str:
 
 def chart_script() -> str:
     """Vega and our loader, so that charts draw with no network."""
-    return vl_convert.javascript_bundle() + ";\n" + CHART_LOADER.read_text(encoding="utf-8")
+    # The bundle's top-level names would clash with Sphinx's, so it gets a scope of its own.
+    return f"(() => {{{vl_convert.javascript_bundle()}\n}})();\n{CHART_LOADER.read_text(encoding='utf-8')}"
 
 
 def table_html(table: pd.DataFrame, *, digits: int = 3, index: bool = False) -> str:

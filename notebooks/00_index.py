@@ -58,7 +58,7 @@ true_gap, as_published, one_mix = (
     ]
 )
 page.say(
-    f"On real faces, DiA points {'the right' if true_gap * as_published > 0 else 'the wrong'} way, and "
+    f"For smiling on real faces, DiA points {'the right' if true_gap * as_published > 0 else 'the wrong'} way, and "
     f"{1 - one_mix / as_published:.0%} of it goes when the probe's groups are given the same expressions.",
     f"For {pair[1]}, {first} minus {second}, the true gap in recognition rate is {true_gap:+.3f}. DiA is "
     f"{as_published:+.3f} with the probe as published and {one_mix:+.3f} with one mix of model-labelled expressions. "

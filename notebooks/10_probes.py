@@ -219,7 +219,8 @@ else:
     )
 
 # %% [markdown]
-# A larger probe buys power and nothing else. A confound is as large in a million images as in a thousand.
+# **What to see.** The sign settles long before a small probe can call a gap significant, or else the finding
+# is fragile. A larger probe buys power and nothing else. A confound is as large in a million images as in a thousand.
 #
 # ## Exercises
 

@@ -254,8 +254,8 @@ if page.has(run, "dials"):
 
 # %% [markdown]
 # **What to see.** The first column is DiA at its best: read it as the case *for* the method. The others
-# show which confound breaks it and which row repairs it. A useful method is pale in the first chart and
-# dark in the second; silence manages only the first.
+# show which confound breaks it and which row repairs it. A useful method is low in the first chart and
+# high in the second; silence manages only the first.
 
 # %% tags=["hide-input"]
 if page.has(run, "dials"):

@@ -123,6 +123,12 @@ page.say(
     f"The ground truth has {len(true_gaps)} significant gaps.",
     f"Over both probes, DiA points the same way in {(matched['gap'] * matched['gap_true'] > 0).sum()} of {len(matched)} comparisons with them.",
 )
+elsewhere = plain[
+    plain["method"].str.startswith("DiA") & ~plain["case"].isin(true_gaps["case"])
+]
+page.say(
+    f"Where the ground truth has no significant gap, DiA reports one in {elsewhere['significant'].sum()} of {len(elsewhere)} comparisons."
+)
 
 # %% [markdown]
 # **What to see.** Look at signs first, since DiA is not in the unit of the others. Then compare the widths

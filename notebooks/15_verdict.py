@@ -68,17 +68,17 @@ else:
 for probe in run.probes:
     findings = by_method[f"DiA, {probe}", "none"].query("significant")
     details = [
-        f"{agreement.confirmed(findings, by_method[f'DiA, {probe}', control], alpha, rule)['survives'].sum()} survive the {control}."
+        f"{agreement.confirmed(findings, by_method[f'DiA, {probe}', control], alpha, rule)['survives'].sum()} left after the {control}."
         for control in ("common mix", "balanced test set")
         if (f"DiA, {probe}", control) in by_method
     ]
     if truth is not None:
         details.append(
-            f"{(agreement.along(truth, findings, 'validated') > 0).sum()} match a validated gap in the ground truth."
+            f"{(agreement.along(truth, findings, 'validated') > 0).sum()} matched by a validated gap in the ground truth."
         )
     page.say(
         f"With the {probe} probe, DiA has {len(findings)} findings.",
-        "Of these, " + " ".join(details) if len(findings) else "",
+        "Of these: " + " ".join(details) if len(findings) else "",
     )
 
 # %% [markdown]
@@ -89,7 +89,7 @@ for probe in run.probes:
 # | 1. Models encode attributes | a linear probe's interval is above chance in most cases | |
 # | 2. DiA beats pseudo-labels | over the probes, its mean L1 is lower and it has no more wrong references at true gaps | there are no test labels or no classifiers |
 # | 3. A modest probe is enough | 1,000 of its images (at most half) point 90% of its findings the same way | there are no findings |
-# | 4. Untested gaps may be noise | at least a tenth of the gaps are not significant | |
+# | 4. Untested gaps may be noise | at least a tenth of the gaps are not significant | there are fewer than ten gaps |
 # | 5. On AffectNet, age and race bias exceed gender bias | the ground truth's average bias is higher for both | the test set is not AffectNet with those labels |
 # | 6. Transformers are more biased, and larger models less | the ground truth's average bias says both | it lacks labels, both kinds, two sizes or two seeds, or accuracies differ by over 10 points |
 #
@@ -146,6 +146,8 @@ def modest_probe(evidence):
 def may_be_noise(evidence):
     name = "DiA" if plain(evidence, "ground truth").empty else "ground truth"
     rows = plain(evidence, name).dropna(subset="estimate")
+    if len(rows) < 10:
+        return None, f"only {len(rows)} gaps"
     return (
         (~rows["significant"]).mean() >= 0.1,
         f"{(~rows['significant']).sum()} of {len(rows)} gaps ({name}) are not significant",

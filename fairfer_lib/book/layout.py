@@ -12,6 +12,8 @@ from fairfer_lib.markup import chart_html
 from fairfer_lib.teaching.exercises import blanked, exercise_id
 
 WHAT_TO_SEE = "**What to see.**"
+# Longer code is folded, so that a chart stays near the sentence that introduces it.
+LONGEST_SHOWN = 20
 
 
 def as_page(name: str, executed: NotebookNode, answers: list[str]) -> NotebookNode:
@@ -63,6 +65,7 @@ def _prepare_outputs(cell: NotebookNode) -> bool:
             caption = f'<p class="fairfer-caption mathjax_ignore">{escape(specification["description"])}</p>'
             output.data = {"text/html": caption + chart_html(specification)}
     skipped = any(output.get("metadata", {}).get(SKIPPED) for output in cell.outputs)
-    if skipped or tagged(cell, "setup"):
+    too_long = cell.source.count("\n") >= LONGEST_SHOWN and not tagged(cell, "answer")
+    if skipped or too_long or tagged(cell, "setup"):
         cell.metadata.tags = [*cell.metadata.get("tags", ()), "hide-input"]
     return skipped
