@@ -33,7 +33,11 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
     study = Study(parameters)
     study.check_architectures()
     study.check()
-    with staged_output(out, "book", ["index.html"]) as site, tempfile.TemporaryDirectory() as temporary:
+    expected = [
+        "index.html",
+        *(f"notebooks/{name}.{kind}" for name in chapter_names() for kind in ("html", "ipynb")),
+    ]
+    with staged_output(out, "book", expected) as site, tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
         source = _copy_sources(work / "source", student)
         notebooks = {name: read_chapter(name) for name in chapter_names()}
