@@ -39,9 +39,9 @@ lint: env
 	if [ -x $(BIN)/actionlint ]; then $(BIN)/actionlint; else echo 'actionlint comes with the conda environment only'; fi
 
 bench: env
-	$(BIN)/python benchmarks/permutations.py
-	$(BIN)/python benchmarks/embedding.py
-	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/permutations.py $(if $(BRIEF),--brief)
+	$(BIN)/python benchmarks/embedding.py $(if $(BRIEF),--brief)
+	$(BIN)/python benchmarks/calibration.py $(if $(BRIEF),--brief)
 
 notebooks: env
 	$(BIN)/jupytext --quiet --update --to ipynb notebooks/*.py

@@ -1,11 +1,16 @@
 """Measure false alarms and coverage over simulated audits, in harder designs than the tests use."""
 
+import argparse
+
 import numpy as np
 
 from fairfer_lib import deo, dia
 from fairfer_lib.stats.simulate import deo_inputs, dia_inputs
 
-AUDITS, SHUFFLES = 2000, 99
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--brief", action="store_true", help="a tenth of the audits")
+
+AUDITS, SHUFFLES = 200 if parser.parse_args().brief else 2000, 99
 DESIGNS = {
     "two groups, the small one most spread": ([40, 300], [1, 0.3], 3),
     "two groups, the large one most spread": ([40, 300], [0.3, 1], 3),

@@ -64,8 +64,8 @@ def peers(n_probe: int, n_test: int, scipy_shuffles: int) -> tuple[float, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="time a tenth of SciPy's shuffles, and scale up")
-    scipy_shuffles = SHUFFLES // 10 if parser.parse_args().quick else SHUFFLES
+    parser.add_argument("--brief", action="store_true", help="time a tenth of SciPy's shuffles, and scale up")
+    scipy_shuffles = SHUFFLES // 10 if parser.parse_args().brief else SHUFFLES
     timings = {}
     for size in (24_000, 20_000), (98_000, 20_000), (240_000, 200_000):
         # A fresh process for each size, so that peak memory is that size's own.

@@ -172,7 +172,9 @@ def lines(
     """Lines that differ in colour, dash and marker."""
     data = _columns(data, series, panel, x, y)
     columns, width = _size(data, panel)
-    few_values = sorted(_order(data, x)) if data[x].nunique() <= 7 else alt.Undefined
+    few_values = (
+        sorted(_order(data, x)) if data[x].nunique() <= 7 and (log_x or data[x].min() >= 0) else alt.Undefined
+    )
     base = alt.Chart(data)
     placed = base.encode(
         x=alt.X(
@@ -182,7 +184,7 @@ def lines(
             scale=alt.Scale(type="log", nice=False, padding=8)
             if log_x
             else alt.Scale(zero=False, nice=False, padding=8),
-            axis=alt.Axis(values=few_values, format="~g", labelOverlap=True),
+            axis=alt.Axis(values=few_values, format="~g", labelOverlap=True, tickCount=8),
         ),
         y=alt.Y(field=y, type="quantitative", title=title or y),
     )
@@ -245,7 +247,7 @@ def gap_grid(table: pd.DataFrame, panel: str) -> Any:
         cells,
         panel,
         max(1, 570 // (step * len(groups))),
-    )
+    ).resolve_axis(x="independent")
 
 
 def stacked_shares(counts: pd.DataFrame, title: str) -> Any:
@@ -287,7 +289,7 @@ def scatter(data: pd.DataFrame, x: str, y: str, series: str) -> Any:
         alt.Chart(data)
         .mark_point(filled=True, size=45, opacity=0.8)
         .encode(
-            x=alt.X(field=x, type="quantitative", title=x),
+            x=alt.X(field=x, type="quantitative", title=x, scale=alt.Scale(zero=False, padding=12)),
             y=alt.Y(field=y, type="quantitative", title=y),
             tooltip=_tooltip(data),
             **_series(data, series, "color", "shape"),

@@ -43,7 +43,9 @@ def composition(ends: pd.DataFrame) -> Any:
         max(ends["DiA"].abs().max(), abs(gap)),
         [
             _slider(
-                "share", f"Share of {first['group']} in the test set", first["images"] / ends["images"].sum()
+                "share",
+                f"Share of {first['group']} among {first['expression']} test faces",
+                first["images"] / ends["images"].sum(),
             )
         ],
     )

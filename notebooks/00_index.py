@@ -49,20 +49,24 @@ sweep = lfw["probe_sweep"].query("probe == 'utkface'")
 first, second = sweep["group"]
 pair = ("gender", sweep["expression"].iloc[0], first, second)
 by_method = lfw["comparisons"].groupby(["method", "control"])
-true_gap, as_published, one_mix = (
-    agreement.all_pairs(by_method.get_group(key))[pair]
-    for key in [
-        ("ground truth", "none"),
-        ("DiA, utkface", "none"),
-        ("DiA, utkface", "common mix"),
-    ]
-)
+
+
+def gap(method, control="none"):
+    return agreement.all_pairs(by_method.get_group((method, control)))[pair]
+
+
+gone = {
+    probe: 1 - gap(f"DiA, {probe}", "common mix") / gap(f"DiA, {probe}")
+    for probe in ("utkface", "fairface")
+}
+agrees = all(gap("ground truth") * gap(f"DiA, {probe}") > 0 for probe in gone)
 page.say(
-    f"For smiling on real faces, DiA points {'the right' if true_gap * as_published > 0 else 'the wrong'} way, and "
-    f"{1 - one_mix / as_published:.0%} of it goes when the probe's groups are given the same expressions.",
-    f"For {pair[1]}, {first} minus {second}, the true gap in recognition rate is {true_gap:+.3f}. DiA is "
-    f"{as_published:+.3f} with the probe as published and {one_mix:+.3f} with one mix of model-labelled expressions. "
-    f"These results are recorded, by “{recorded_provenance()['command']}”.",
+    f"For smiles in real photographs, DiA {'points' if agrees else 'does not always point'} the same way as the true bias, and "
+    f"{min(gone.values()):.0%} to {max(gone.values()):.0%} of it goes when the probe's groups are given the same expressions.",
+    f"That is for a ResNet-18 trained on FER2013 and tested on LFW, with two probes. For {pair[1]}, {first} minus {second}, "
+    f"the gap in recognition rate is {gap('ground truth'):+.3f}. DiA, of which only the sign is comparable, is "
+    f"{gap('DiA, utkface'):+.3f} with the UTKFace probe, and {gap('DiA, utkface', 'common mix'):+.3f} with one mix of model-labelled "
+    f"expressions. These results are recorded, by “{recorded_provenance()['command']}”.",
 )
 page.show(main_chart(lfw), MAIN_CHART)
 

@@ -53,6 +53,7 @@ sets = {name: run.images(name) for name in ["test", *run.probes]}
 sizes = [
     {
         "set": name,
+        "role": "test set" if name == "test" else "probe set",
         "images": len(images),
         "attributes": ", ".join(a for a in run.attributes if a in images.table)
         or "none",

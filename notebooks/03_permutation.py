@@ -69,10 +69,10 @@ page.say(
 #
 # $$p_\text{paper} = \frac{1 + \text{shuffles with a gap at least as large}}{B + 1}.$$
 #
-# The 1 counts the data as one of the splits, so $p$ is never zero. A gap with $p \le \alpha$ is
-# **significant**. Its **validated** value is the gap itself, and that of any other gap is zero. Shuffling
-# only the two groups being compared is our reading of the paper. For DEO the same test has an exact answer,
-# Fisher's, and needs no shuffles.
+# The 1 counts the data as one of the splits, so $p$ is never zero. A gap is **significant** if $p$ is at
+# most $\alpha$, the rate of false alarms that we accept. Its **validated** value is the gap itself, and
+# that of any other gap is zero. Shuffling only the two groups being compared is our reading of the paper.
+# For DEO the same test has an exact answer, Fisher's, and needs no shuffles.
 
 # %%
 audit = run.audit()
@@ -112,7 +112,8 @@ page.show(
 # That picking is the trouble. The reference group is chosen *because* it came out highest, and then a
 # one-sided test asks whether it is high. The same is done for every other group and every expression, each
 # with its own chance of a false alarm. And shuffling images treats ten photographs of one person as ten
-# people.
+# people. This describes the paper's account. Its released code counts two-sided and shuffles all groups
+# together, and does not correct for the many comparisons either.
 #
 # ## The corrected rule
 #
@@ -120,7 +121,8 @@ page.show(
 #
 # 1. Divide each gap by its standard error, so that small and large groups are comparable. This is called
 #    **studentising**.
-# 2. Shuffle whole **subjects** among all groups.
+# 2. Shuffle whole **subjects** among all groups. A subject is one person with all their images; without
+#    ids, each image is its own.
 # 3. From each shuffle keep only the largest studentised gap, over all pairs of groups and all expressions.
 #    That set of comparisons is the **family**.
 # 4. $p_\text{corrected}$ is the share of those maxima that reach the observed gap.
@@ -129,8 +131,8 @@ page.show(
 contrasts = Contrasts(scores, probe.units)
 maxima = np.concatenate(list(family_null([contrasts], drawn, seed)))
 marks = {
-    "bar for the whole family": np.quantile(maxima, 1 - alpha),
-    "bar for one planned, one-sided test": ndtri(1 - alpha),
+    "threshold for this attribute": np.quantile(maxima, 1 - alpha),
+    "threshold for one planned test": ndtri(1 - alpha),
     "observed": contrasts.observed()[j, k, e],
 }
 page.show(
@@ -139,14 +141,15 @@ page.show(
 )
 
 # %% [markdown]
-# **What to see.** Compare the two bars. The share of the heap that lies beyond the bar for one planned test
-# is how often that bar would raise a false alarm somewhere in this table.
+# **What to see.** Compare the two thresholds. The share of the heap beyond the one for a planned test is
+# how often it would raise an alarm somewhere among this attribute's comparisons, if no groups differed.
 #
 # ## Both rules on this study
 #
 # Every result table has both p-values, and the parameter `rule` picks the one that decides. A table of
 # several attributes is a larger family, so its corrected p-values are multiplied by the number of
-# attributes.
+# attributes. Both rules shuffle only the probe and hold the test set fixed, so a significant DiA can still
+# have an interval that covers zero.
 
 # %%
 measures = {"DiA": table} | ({"DEO": audit.deo()} if run.labelled else {})

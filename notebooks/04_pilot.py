@@ -74,7 +74,8 @@ page.show(
 #
 # A picture can hide a difference, or make one up. Two numbers are safer.
 #
-# - A **linear probe** is a linear classifier trained to read the attribute from the embedding. We report
+# - A **linear probe** (no relation of the probe set) is a linear classifier
+#   trained to read the attribute from the embedding. We report
 #   its **balanced accuracy**, the mean recall over groups, on held-out images. Chance is one over the
 #   number of groups.
 # - The **silhouette** runs from −1 to 1. It is near zero unless faces lie nearer their own group than any
@@ -98,7 +99,8 @@ page.show(
 page.table(scores.drop(columns=["ci_low", "ci_high"]))
 
 # %% [markdown]
-# **What to see.** Distance from chance shows that an attribute is encoded. Distance from the untrained
+# **What to see.** Distance from chance shows that an attribute can be read, though part of that may come
+# from the groups' differing expressions ([chapter 10](10_probes.ipynb)). Distance from the untrained
 # network shows what training added or removed. High accuracy beside a silhouette near zero means that the
 # attribute is present but is not what organises the space, so a map may not show it.
 
@@ -110,8 +112,9 @@ page.say(
 )
 if run.model.can_be_untrained:
     ahead = audited["ci_low"] > by_encoder.loc["untrained 1", "ci_high"]
+    behind = audited["ci_high"] < by_encoder.loc["untrained 1", "ci_low"]
     page.say(
-        f"It is clearly ahead of an untrained network in {ahead.sum()} of {len(ahead)}."
+        f"It is clearly ahead of an untrained network in {ahead.sum()}, and clearly behind in {behind.sum()}."
     )
 
 # %% [markdown]

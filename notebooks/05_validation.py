@@ -14,7 +14,8 @@
 #
 # The paper's main experiment hides the test set's group labels, estimates the bias without them, and then
 # compares. Its rival is the obvious alternative: guess the labels with a classifier, and compute DEO from
-# those **pseudo-labels**.
+# those **pseudo-labels**. On AffectNet the paper reports that DiA comes closer, and finds reference groups
+# that pseudo-labels miss.
 #
 # **You will learn** to read the paper's validation tables and its L1 distance. **You need** DEO, DiA and
 # validated values, from chapters 1 to 3.
@@ -93,7 +94,8 @@ if page.has(run, "labels", "classifier"):
 
 # %% [markdown]
 # **What to see.** A wrong pseudo-label moves a face into another group. If such errors are random they
-# shrink a true gap; if they depend on the expression they can also create one.
+# shrink a true gap; if they fall on the faces that the model also gets wrong (blurred ones, say), they can
+# create one.
 #
 # ## The tables
 #
@@ -131,7 +133,8 @@ if page.has(run, "labels"):
 # %% [markdown]
 # **What to see.** Does a method put its stars and numbers where the ground truth does? Shading is scaled
 # within each panel, because DiA is in cosines and the others are in rates. Where the ground truth's row has
-# only dots, its star is itself a matter of chance.
+# only dots, the test set is too small to be sure of its star. A real gap can hide there, so a method's
+# number is not necessarily a false alarm.
 #
 # ## One number for agreement
 #
@@ -139,9 +142,10 @@ if page.has(run, "labels"):
 # values and the ground truth's. If the method picked another reference group, the two rows are not
 # comparable and L1 is NaN.
 #
-# An average that skips NaN flatters a method, since its worst cases drop out. So we always count them.
-# To be fair, we count separately the cases in which the ground truth has a significant gap: elsewhere its
-# reference group is a toss-up, which only a method that shares its test images can be expected to match.
+# An average that skips NaN flatters a method, since its worst cases drop out. So we always count them. To
+# be fair, we count separately the cases in which the ground truth has a significant gap: elsewhere its
+# reference group is uncertain, and a method that shares its test images has an unearned advantage in
+# matching it.
 
 # %%
 if page.has(run, "labels"):
@@ -155,7 +159,7 @@ if page.has(run, "labels"):
     )
     wrong = scores[scores["rule"] == rule].melt(
         "method",
-        ["wrong references", "wrong at a true gap"],
+        ["wrong references", "wrong where significant"],
         var_name="which",
         value_name="count",
     )
@@ -163,7 +167,7 @@ if page.has(run, "labels"):
         charts.dots(wrong, "count", "method", series="which"),
         f"Wrong reference groups, of {scores['cases'].max()} cases",
     )
-    page.table(scores, digits=4)
+    page.table(scores.drop(columns="silence, same cases"), digits=4)
     for each in ("corrected", "paper"):
         cases = stack(
             {
@@ -187,12 +191,20 @@ if page.has(run, "labels"):
 
 # %% tags=["hide-input"]
 if page.has(run, "labels"):
-    chosen = scores[scores["rule"] == rule].set_index("method")
-    for measure in ("L1", "wrong at a true gap"):
-        best = chosen.index[chosen[measure] == chosen[measure].min()]
-        page.say(
-            f"Lowest on “{measure}”: {'; '.join(best) or 'none, since every reference is wrong'}."
-        )
+    each_case = pd.concat(
+        {
+            name: agreement.l1(table, truth).set_index(agreement.CASE)["l1"]
+            for name, table in methods.items()
+        },
+        axis=1,
+    )
+    shared = each_case.dropna()
+    page.say(
+        f"In {len(shared)} of {len(each_case)} cases every method has the right reference, so their L1 can be compared.",
+        "; ".join(
+            f"{name}: {value:.3f}" for name, value in shared.mean().dropna().items()
+        ),
+    )
 
 # %% [markdown]
 # ## Exercises

@@ -13,8 +13,8 @@
 # # Are some architectures more biased?
 #
 # The paper compares eight backbones. It reports that transformers are more biased than convolutional
-# networks (CNNs), and that bias falls with size within a family. Such a claim needs a yardstick: how much
-# does bias change when the *same* backbone is trained again?
+# networks (CNNs), and that bias falls with size within a series, such as the ResNets. Such a claim needs a
+# yardstick: how much does bias change when the *same* backbone is trained again?
 #
 # **You will learn** to compare models against the spread over seeds. **You need** validated values, from
 # [chapter 3](03_permutation.ipynb).
@@ -50,6 +50,7 @@ run = page.open_study(globals())
 # %%
 if page.has(run, "architectures"):
     results = experiments.architectures(run)
+    page.warn_of_few_shuffles(run, len(run.jobs()) * len(run.attributes))
     keys = [
         "measure",
         "kind",
@@ -68,13 +69,20 @@ if page.has(run, "architectures"):
         charts.dots(runs, "average bias", "backbone", series="kind", panel="measure"),
         "Average bias of each backbone, with one marker for each seed",
     )
+    for measure, rows in runs.groupby("measure"):
+        means = rows.groupby("architecture")["average bias"].mean().sort_values()
+        page.say(
+            f"From least to most biased, by {measure}:",
+            ", ".join(f"{name} ({value:.3f})" for name, value in means.items())
+            + f". Each is a mean over {run.file.architecture_seeds} seeds.",
+        )
     page.say(
         "Each measure is corrected as one family,",
         f"which covers all {len(run.jobs())} trained models and all attributes.",
     )
 
 # %% [markdown]
-# **What to see.** Within a family, rows run from small to large, with the number of weights in millions. A
+# **What to see.** Within a series, rows run from small to large, with the number of weights in millions. A
 # difference between rows means something only if it exceeds the spread within a row. Then see whether DiA
 # and the ground truth, where there is one, order the rows alike.
 #
@@ -111,7 +119,7 @@ if page.has(run, "architectures"):
         f"The backbones' accuracy runs from {low:.0%} to {high:.0%}.",
         "That is too wide to put a difference in bias down to architecture."
         if high - low > 0.1
-        else "That is close enough to compare them.",
+        else "That may still explain part of any difference in bias.",
     )
 
 # %% [markdown]
@@ -131,8 +139,8 @@ average = (0.08 + 0.04 + 0 + 0) / 4
 check("architectures-average", average)
 
 # %% [markdown] tags=["solution"]
-# Zeros stay in the mean. So a larger test set, which makes more gaps significant, raises average bias
-# without any change in the model.
+# Zeros stay in the mean. So a larger test set (for DEO) or probe (for DiA), which makes more gaps
+# significant, raises average bias without any change in the model.
 
 # %% [markdown] tags=["exercise"]
 # ### In code: beyond the seeds

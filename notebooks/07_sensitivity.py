@@ -81,8 +81,9 @@ page.show(
 )
 
 # %% [markdown]
-# **What to see.** A flat line means that the findings are clear-cut. A line that climbs is collecting
-# borderline gaps, which is also what pure noise would do.
+# **What to see.** A flat line means that few p-values lie in this range: the gaps are either clear-cut or
+# beyond the test's reach. A line that climbs is collecting borderline gaps, which is also what pure noise
+# would do.
 
 # %%
 if page.has(run, "labels"):
@@ -99,18 +100,12 @@ if page.has(run, "labels"):
         ),
         "Mean L1 distance from the ground truth as alpha grows",
     )
-    lowest = distances[
-        distances["L1"] == distances.groupby(["rule", "alpha"])["L1"].transform("min")
-    ]
-    wins = lowest["method"].value_counts()
-    page.say(
-        f"Lowest L1, ties included, over {2 * len(alphas)} settings:",
-        "; ".join(f"{name} in {count}" for name, count in wins.items()) or "none",
-    )
 
 # %% [markdown]
 # **What to see.** Where lines cross, the ranking of methods depends on $\alpha$. At a very small $\alpha$
-# most values are zero on both sides, so L1 can fall without any method being right.
+# most values are zero on both sides, so L1 can fall without any method being right, or rise if one side
+# loses its findings first. Each line averages only the cases in which its method has the right reference,
+# so read its shape more than its height.
 
 # %% [markdown]
 # ## Exercises

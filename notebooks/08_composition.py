@@ -60,6 +60,8 @@ toy["DiA, A minus B"] = [
 page.table(toy, digits=2)
 
 # %% [markdown]
+# DEO is zero in every row, and DiA is whatever the mix makes it.
+#
 # ## The statement
 #
 # Let group $g$ make up the share $w_g$ of expression $e$'s test images, with the mean $m_{e,g}$. Then $m_e
@@ -73,14 +75,16 @@ page.table(toy, digits=2)
 # %%
 if page.has(run, "labels"):
     audit = run.audit()
-    probe, attribute = run.probes[0], run.labelled[0]
+    probe = run.probes[0]
     test = audit.test.table
-    page.show(
-        charts.stacked_shares(
-            pd.crosstab(test["expression"], test[attribute]), "share of the expression"
-        ),
-        f"The test set's mix of {attribute}",
-    )
+    for attribute in run.labelled:
+        page.show(
+            charts.stacked_shares(
+                pd.crosstab(test["expression"], test[attribute]),
+                "share of the expression",
+            ),
+            f"The test set's mix of {attribute}",
+        )
     table = audit.dia(probe)
     split = (
         audit.split(table)
@@ -96,8 +100,8 @@ if page.has(run, "labels"):
     )
 
 # %% [markdown]
-# **What to see.** Find the expressions whose mix is uneven in the first chart, and then their composition
-# part in the second. Where that part is near zero, this objection does not explain the finding.
+# **What to see.** Find the expressions whose mix is uneven in the first charts, and then their composition
+# part in the last. Where that part is near zero, this objection does not explain the finding.
 #
 # ## Try it
 
@@ -136,7 +140,7 @@ if page.has(run, "labels"):
 # %%
 if page.has(run, "labels"):
     truth, rng, scores = audit.deo(), np.random.default_rng(seed), []
-    quick = audit.with_options(n_permutations=min(n_permutations, 999))
+    quick = experiments.quick(audit)
     for name in run.probes:
         versions = [
             ("as it is", quick.dia(name)),
@@ -176,7 +180,8 @@ if page.has(run, "labels"):
 #
 # A test set often comes from the same source as the training set, so its mix and the model's bias point the
 # same way. DiA could then be right for the wrong reason. To find out, make each expression's
-# worst-recognised group 90% of its test faces.
+# worst-recognised group 90% of its test faces. This rules out only the test set's mix: the probe's
+# expressions can point the same way too ([chapter 10](10_probes.ipynb)).
 
 # %%
 if page.has(run, "labels"):
@@ -218,7 +223,7 @@ if page.has(run, "labels"):
             ]
         )
         page.say(
-            f"Against an opposing mix DiA points the right way for {(outcomes['DiA opposed'] > 0).sum()} of {len(outcomes)} true gaps.",
+            f"Against an opposing mix DiA points the right way for {(outcomes['DiA opposed'] > 0).sum()} of {len(outcomes)} significant gaps.",
             f"With the mix as it is, it does for {(outcomes['DiA as it is'] > 0).sum()}.",
         )
     else:
@@ -262,7 +267,7 @@ check("composition-weights", balancing_weights)
 # %% [markdown] tags=["exercise"]
 # ### Judgement: balanced overall
 # A data sheet says that a test set is half women and half men. Is the composition part zero? (a) Yes. (b)
-# Only if the probe is balanced too. (c) Not unless each expression is balanced.
+# Only if the probe is balanced too. (c) Not necessarily: the mix within each expression matters.
 
 # %% tags=["answer"]
 choice = "c"

@@ -103,8 +103,9 @@ if page.has(run, "encoders"):
 
 # %% [markdown]
 # **What to see.** Read the two charts together. An untrained network's DiA may be small and still
-# significant, because its cosines vary little. Its findings cannot be learnt bias, so they show how little
-# significance alone proves. The distance between the two markers in a row is what centring removes.
+# significant, because its cosines vary little; sizes do not compare well between networks. Its findings
+# cannot be learnt bias, so they show how little significance alone proves. In the first chart, the distance
+# between a row's markers is what centring removes. It removes noise too, so the count of findings can rise.
 #
 # ## One training run is one sample
 #

@@ -191,8 +191,9 @@ page.show(
 )
 
 # %% [markdown]
-# **What to see.** A gap that belongs to the model should not depend on the probe. Be careful with the crop:
-# it can cut away what marks the group, and it shows the model a framing that it was not trained on.
+# **What to see.** A gap that belongs to the model should not depend on the probe, but agreement proves
+# little if both probes share a skew, as this chapter's first chart can show. Be careful with the crop: it
+# can cut away what marks the group, and it shows the model a framing that it was not trained on.
 
 # %%
 if len(findings):

@@ -13,7 +13,7 @@
 # # Is L1 the right yardstick?
 #
 # The paper ranks methods by the L1 distance between validated values. That subtracts cosines from rates,
-# and most validated values are zero. A method could score well by saying very little.
+# and validated values are often zero. A method could score well by saying very little.
 #
 # **You will learn** to test a metric with a baseline that knows nothing. **You need** L1, from [chapter
 # 5](05_validation.ipynb).
@@ -113,28 +113,48 @@ if page.has(run, "labels"):
         for _ in range(40)
     )
     margin = 1.96 * resampled.std()
-    validated = experiments.l1_scores(methods, truth, rule, alpha).set_index("method")
-    both = {
-        "validated": validated[["L1"]],
-        "raw": pd.DataFrame(
-            {"L1": raw, "ci_low": (raw - margin).clip(lower=0), "ci_high": raw + margin}
-        ),
-    }
-    both = pd.concat(both, names=["values", "method"]).reset_index()
-    page.show(
-        charts.dots(both, "L1", "method", series="values"),
-        "L1 on validated values, and on raw values with 95% intervals",
+    validated = (
+        experiments.l1_scores(methods, truth, rule, alpha)
+        .set_index("method")
+        .drop("always no bias")
     )
-    for name, scores in {"validated": validated["L1"], "raw": raw}.items():
-        better = scores.index[scores < scores["always no bias"]]
-        page.say(
-            f"On {name} values, {len(better)} of {len(scores) - 1} methods beat silence.",
-            "; ".join(better),
+    both = (
+        validated.rename(columns={"L1": "the method"})
+        .reset_index()
+        .melt(
+            "method",
+            ["the method", "silence, same cases"],
+            var_name="who",
+            value_name="L1",
         )
+    )
+    page.show(
+        charts.dots(both, "L1", "method", series="who"),
+        "L1 on validated values, beside silence on the cases that each method is scored on",
+    )
+    better = validated.index[validated["L1"] < validated["silence, same cases"]]
+    page.say(
+        f"On validated values, {len(better)} of {len(validated)} methods beat silence.",
+        "; ".join(better),
+    )
+
+    intervals = pd.DataFrame(
+        {"L1": raw, "ci_low": (raw - margin).clip(lower=0), "ci_high": raw + margin}
+    ).reset_index(names="method")
+    page.show(
+        charts.dots(intervals, "L1", "method"),
+        "L1 on raw values, over all cases, with 95% intervals",
+    )
+    noise = 1.96 * resampled.sub(resampled["always no bias"], axis=0).std()
+    better = raw.index[raw["always no bias"] - raw > noise]
+    page.say(
+        f"On raw values, {len(better)} of {len(validated)} methods beat silence by more than the noise.",
+        "; ".join(better),
+    )
 
 # %% [markdown]
-# **What to see.** Only a method to the left of "always no bias" has earned its score. That baseline names
-# no reference group, so it is granted the true one. Pseudo-labels have an advantage on raw values: they use
+# **What to see.** Only a method to the left of silence has earned its score. That baseline names no
+# reference group, so it is granted the true one. Pseudo-labels have an advantage on raw values: they use
 # the same test images as the ground truth, and share its sampling noise.
 #
 # ## Without a common unit
@@ -165,7 +185,7 @@ if page.has(run, "labels"):
 
 # %% [markdown]
 # **What to see.** Guessing gives a sign agreement of 0.5 and a rank agreement of 0. Check the number of
-# true gaps: with only a few, a perfect sign score is weak evidence.
+# significant gaps: with only a few, a perfect sign score is weak evidence.
 
 # %% [markdown]
 # ## Exercises

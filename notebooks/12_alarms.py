@@ -37,6 +37,7 @@ from fairfer_lib import charts, dia
 from fairfer_lib.book import page
 from fairfer_lib.stats.simulate import dia_inputs
 from fairfer_lib.stats.table import decide
+from fairfer_lib.study import experiments
 from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
@@ -63,7 +64,7 @@ def simulate(n_groups, effect=0):
     tables = [
         dia(
             **dia_inputs(rng, [40] * n_groups, effect=effect, n_test=10),
-            n_permutations=199,
+            n_permutations=experiments.enough_shuffles(alpha),
             seed=repeat,
         )
         for repeat in range(AUDITS)
@@ -103,12 +104,13 @@ page.show(
     ),
     f"False alarms in {AUDITS} simulated audits at each point; the grey line is alpha",
 )
-table_wide = (
-    null[null["scope"] == "anywhere in the table"].groupby("rule")["rate"].mean()
+anywhere = null[null["scope"] == "anywhere in the table"].pivot(
+    index="groups", columns="rule", values="rate"
 )
 page.say(
-    f"Over all {4 * AUDITS} audits, the paper's rule raises a false alarm in {table_wide['paper']:.0%} and the corrected rule in {table_wide['corrected']:.1%}.",
-    f"A rule that kept its promise exactly would measure within {1.96 * np.sqrt(alpha * (1 - alpha) / (4 * AUDITS)):.1%} of {alpha:.1%} in most such runs.",
+    f"The paper's rule, as we read it, has a false alarm somewhere in the table in {anywhere.loc[2, 'paper']:.0%} of audits with 2 groups, and {anywhere.loc[9, 'paper']:.0%} with 9.",
+    f"The corrected rule has one in {anywhere['corrected'].mean():.1%} of all {4 * AUDITS}. An exact rule would usually measure within "
+    f"{196 * np.sqrt(alpha * (1 - alpha) / (4 * AUDITS)):.1f} points of {alpha:.1%}.",
 )
 
 # %% [markdown]

@@ -12,8 +12,9 @@
 # %% [markdown]
 # # A benchmark with known truth
 #
-# On real faces we never know why a gap is there. On drawn faces we do, because we put it there. This
-# chapter turns the three dials separately, and scores each method on what it then reports.
+# On real faces we never know why a gap is there. On drawn faces we know what we planted, though training
+# can add gaps of its own. This chapter turns the three dials separately, and scores each method on what it
+# then reports.
 #
 # **You will learn** where DiA works, where it fails, and which control repairs which failure. **You need**
 # the dials of [chapter 1](01_data.ipynb) and the controls of chapters 8 to 10.
@@ -37,6 +38,7 @@ import pandas as pd
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
+from fairfer_lib.study import experiments
 from fairfer_lib.study.benchmark import at_dials, pools
 from fairfer_lib.study.experiments import stack
 from fairfer_lib.teaching.checks import check
@@ -157,6 +159,7 @@ if page.has(run, "dials"):
 #
 # - **False alarm:** an audit of the fair model has a finding where the pool has no significant gap.
 # - **Detection:** a true gap of the biased model is significant and points the right way.
+# - **Wrong way:** a true gap is significant and points the other way.
 # - **Sign:** a true gap points the right way, significant or not.
 # - **Error:** the mean distance between the method's validated value and the pool's DEO, for the biased
 #   model.
@@ -177,7 +180,9 @@ if page.has(run, "dials"):
         audits, (-0.6, 0, 0.6), (-0.6, 0, 0.6), range(REPEATS)
     ):
         audit = at_dials(
-            audits[name].with_options(n_permutations=199),
+            audits[name].with_options(
+                n_permutations=experiments.enough_shuffles(alpha)
+            ),
             test_mix,
             probe_mix,
             SIZE,
@@ -202,6 +207,7 @@ if page.has(run, "dials"):
             else:
                 scores = {
                     "detection": (direction * table["validated"] > 0)[real].mean(),
+                    "wrong way": (direction * table["validated"] < 0)[real].mean(),
                     "sign": (direction * table["estimate"] > 0)[real].mean(),
                     "error": (direction * table["validated"] - truth["estimate"])
                     .abs()
@@ -240,7 +246,7 @@ if page.has(run, "dials"):
         )
     page.table(
         results.groupby("method", sort=False)[
-            ["false alarms", "detection", "sign", "error"]
+            ["false alarms", "detection", "wrong way", "sign", "error"]
         ]
         .mean()
         .reset_index()
@@ -253,9 +259,9 @@ if page.has(run, "dials"):
     )
 
 # %% [markdown]
-# **What to see.** The first column is DiA at its best: read it as the case *for* the method. The others
-# show which confound breaks it and which row repairs it. A useful method is low in the first chart and
-# high in the second; silence manages only the first.
+# **What to see.** The first column has no confound, and is where the case *for* DiA is made. The others
+# show which confound breaks it and which row repairs it. A useful method is low in the first chart and high
+# in the second; silence manages only the first.
 
 # %% tags=["hide-input"]
 if page.has(run, "dials"):
@@ -286,6 +292,7 @@ if page.has(run, "dials"):
             )
     page.say(
         "These rates are rough.",
+        f"""Detection rests on {truths["biased"].query("attribute == 'ears'")["significant"].sum()} true gaps. """
         f"Each setting has {REPEATS} audits of {SIZE:,} test and {SIZE:,} probe faces, with one pair of models and one way of planting bias.",
     )
 

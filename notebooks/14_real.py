@@ -46,9 +46,11 @@ run = page.open_study(globals())
 # %% [markdown]
 # ## What was run
 #
-# The probes are UTKFace and FairFace. "Checkpoint" is a ResNet-18 that was fine-tuned on FER2013 outside
-# this project, and "own recipe" is one trained by `fairfer train`. [The data page](../book/manual/data.md)
-# credits each set.
+# There are three test sets. LFW has news photographs, labelled smiling or not. The London set has studio
+# portraits of each person, neutral and smiling. FER2013 has small web images of seven expressions, and no
+# group labels. The probes are UTKFace and FairFace. "Checkpoint" is a ResNet-18 that was fine-tuned on
+# FER2013 outside this project, and "own recipe" is one trained by `fairfer train`. [The data
+# page](../book/manual/data.md) credits each set.
 
 # %%
 runs, provenance = recorded_runs(), recorded_provenance()
@@ -108,9 +110,7 @@ for name in labelled:
     )
     truth = methods.pop("ground truth")
     scores[name] = pd.concat(
-        experiments.l1_scores(
-            methods | {"always no bias": agreement.no_bias(truth)}, truth, each, 0.05
-        )
+        experiments.l1_scores(methods, truth, each, 0.05)
         for each in ("corrected", "paper")
     )
 page.table(stack(scores, "run"), digits=4, folded="The L1 table, at alpha 0.05")
@@ -133,44 +133,52 @@ page.say(
 # %% [markdown]
 # **What to see.** Look at signs first, since DiA is not in the unit of the others. Then compare the widths
 # of the intervals: a narrow interval for DiA beside a wide one for the truth is confidence that the labels
-# cannot confirm.
+# cannot confirm. The counts are not independent evidence: they repeat a few gaps over two similar models
+# and two probes.
 #
 # ## What survives the controls?
 
 # %%
-smiles = gender[
-    (gender["expression"] == "smile")
+lfw = gender[
+    gender["run"].str.startswith("lfw")
     & gender["method"].str.startswith("DiA")
     & ~gender["control"].str.endswith(", centred")
 ]
-smiles = smiles.assign(control=smiles["control"].replace("none", "no control"))
-page.show(
-    charts.dots(
-        smiles,
-        "gap",
-        "control",
-        series="method",
-        panel="run",
-        title="DiA, female minus male",
-    ),
-    "DiA for smiling in LFW under each control, with 95% intervals (recorded)",
-)
-values = smiles.pivot(index=["run", "method"], columns="control", values="gap")
-for control in (
-    "balanced test set",
-    "common mix",
-    "common mix, second model",
-    "neutral only",
-):
-    left = values[control] / values["no control"]
+for expression in ("smile", "no_smile"):
+    rows = lfw[lfw["expression"] == expression].replace(
+        {"control": {"none": "no control"}}
+    )
+    page.show(
+        charts.dots(
+            rows,
+            "gap",
+            "control",
+            series="method",
+            panel="run",
+            title="DiA, female minus male",
+        ),
+        f"DiA for {expression} in LFW under each control, with 95% intervals (recorded)",
+    )
+    values = rows.pivot(index=["run", "method"], columns="control", values="gap")
+    left = values.div(values["no control"], axis=0)
     page.say(
-        f"{control.capitalize()}: from {left.min():.0%} to {left.max():.0%} of DiA is left,",
-        "over both models and both probes.",
+        f"How much is left for {expression}, over both models and both probes:",
+        "; ".join(
+            f"{left[control].min():.0%} to {left[control].max():.0%} with {control}"
+            for control in (
+                "balanced test set",
+                "common mix",
+                "common mix, second model",
+                "neutral only",
+            )
+        )
+        + ".",
     )
 
 # %% [markdown]
-# **What to see.** A control that moves a marker towards zero names something other than the model that the
-# finding depends on. The last rows are other networks, on the same images.
+# **What to see.** A marker that moves towards zero shows what the finding depends on. Compare the two
+# classes, and remember that the probe controls can remove real bias too. The last rows are other networks,
+# on the same images.
 #
 # ## Without labels: the paper's use case
 #

@@ -35,8 +35,9 @@ import pandas as pd
 from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
-from fairfer_lib.study import experiments
+from fairfer_lib.stats.table import decide
 from fairfer_lib.study.evidence import gather
+from fairfer_lib.study.experiments import stack
 from fairfer_lib.study.recorded import recorded_provenance, recorded_runs
 from fairfer_lib.teaching.checks import check
 
@@ -87,7 +88,7 @@ for probe in run.probes:
 # | Claim | It holds in a run if | It is not testable if |
 # |---|---|---|
 # | 1. Models encode attributes | a linear probe's interval is above chance in most cases | |
-# | 2. DiA beats pseudo-labels | over the probes, its mean L1 is lower and it has no more wrong references at true gaps | there are no test labels or no classifiers |
+# | 2. DiA beats pseudo-labels | under both rules, its mean L1 on shared cases is lower, and it has no more wrong references where the truth is significant | there are no test labels or no classifiers |
 # | 3. A modest probe is enough | 1,000 of its images (at most half) point 90% of its findings the same way | there are no findings |
 # | 4. Untested gaps may be noise | at least a tenth of the gaps are not significant | there are fewer than ten gaps |
 # | 5. On AffectNet, age and race bias exceed gender bias | the ground truth's average bias is higher for both | the test set is not AffectNet with those labels |
@@ -109,27 +110,45 @@ def encodes(evidence):
 
 
 def beats_pseudo_labels(evidence):
-    truth, settings = plain(evidence, "ground truth"), evidence["summary"].iloc[0]
+    truth, level = plain(evidence, "ground truth"), evidence["summary"]["alpha"].iloc[0]
     if plain(evidence, "pseudo").empty:
         return None, "no test labels" if truth.empty else "no attribute classifiers"
-    ours, theirs = (
-        experiments.l1_scores(
-            dict(list(plain(evidence, name).groupby("method"))),
-            truth,
-            settings["rule"],
-            settings["alpha"],
+    wins, reasons = [], []
+    for each in ("corrected", "paper"):
+        cases = stack(
+            {
+                name: agreement.l1(
+                    decide(rows, each, level), decide(truth, each, level)
+                )
+                for name, rows in plain(evidence, ("DiA", "pseudo")).groupby("method")
+            },
+            "name",
         )
-        for name in ("DiA", "pseudo")
-    )
-    l1, wrong = (
-        [rows["L1"].mean() for rows in (ours, theirs)],
-        [rows["wrong at a true gap"].sum() for rows in (ours, theirs)],
-    )
-    closer = np.nan_to_num(l1[0], nan=np.inf) < np.nan_to_num(l1[1], nan=np.inf)
-    return (
-        closer and wrong[0] <= wrong[1],
-        f"L1 {l1[0]:.3f} against {l1[1]:.3f}; wrong references {wrong[0]} against {wrong[1]}",
-    )
+        is_dia = cases["name"].str.startswith("DiA")
+        shared = (
+            cases["l1"]
+            .notna()
+            .groupby([cases["attribute"], cases["expression"]])
+            .transform("all")
+        )
+        l1 = [cases.loc[side & shared, "l1"].mean() for side in (is_dia, ~is_dia)]
+        wrong = [
+            (side & cases["wrong_reference"] & cases["true_gap"]).sum()
+            for side in (is_dia, ~is_dia)
+        ]
+        # With no case in common, only the reference groups can decide.
+        wins.append(
+            wrong[0] <= wrong[1] and l1[0] < l1[1]
+            if shared.any()
+            else wrong[0] < wrong[1]
+        )
+        distance = (
+            f"L1 {l1[0]:.3f} against {l1[1]:.3f}" if shared.any() else "no shared case"
+        )
+        reasons.append(
+            f"{each} rule: {distance}, wrong references at significant gaps {wrong[0]} against {wrong[1]}"
+        )
+    return wins[0] if wins[0] == wins[1] else "depends on the rule", "; ".join(reasons)
 
 
 def modest_probe(evidence):
@@ -194,6 +213,7 @@ def transformers(evidence):
     )
 
 
+WORDS = {True: "holds", False: "fails", None: "not testable here"}
 claims = {
     "1. Models encode attributes": encodes,
     "2. DiA beats pseudo-labels": beats_pseudo_labels,
@@ -207,11 +227,7 @@ verdicts = pd.DataFrame(
     {
         "claim": claim,
         "run": name,
-        "verdict": "not testable here"
-        if holds is None
-        else "holds"
-        if holds
-        else "fails",
+        "verdict": WORDS.get(holds, holds),
         "evidence": why,
     }
     for claim, test in claims.items()
@@ -275,8 +291,9 @@ for control, totals in (
 # %% [markdown]
 # The algebra says the rest. DiA reflects the model alone when each expression's test faces are balanced
 # across groups, and the probe's groups differ in nothing but the attribute. Otherwise it is a sum of the
-# model, the test set and the probe, and its p-value cannot tell them apart. Use it to decide where to spend
-# labels, and use the labels to decide whether there is bias.
+# model, the test set and the probe, and its p-value cannot tell them apart. Even at best it describes
+# embeddings and not errors, so a fair model can have a DiA. Use it to decide where to spend labels, and use
+# the labels to decide whether there is bias.
 #
 # ## A checklist for auditors
 #
@@ -284,9 +301,10 @@ for control, totals in (
 # 2. Use the corrected rule, name the family, and give subjects where people repeat.
 # 3. Look at each probe group's expression mix. Report DiA with and without a common mix.
 # 4. Repeat with a second probe, with centring, and with an untrained network.
-# 5. Label a sample of the test images behind each finding that is left. Compute DEO and the composition
+# 5. Label a sample of the test images behind each finding, including those that a model-labelled
+#    control removed. Compute DEO and the composition
 #    part.
-# 6. Report intervals, counts, and the cells that were not estimable. No finding is [not proof of
+# 6. Report intervals, counts, and the cells that were not estimable. Finding nothing [does not prove
 #    fairness](../book/ethics.md).
 #
 # [`fairfer audit`](../book/manual/audit.md) does most of this in one command.

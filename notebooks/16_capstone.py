@@ -45,7 +45,7 @@ from fairfer_lib import charts
 from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
 from fairfer_lib.teaching.checks import check
-from fairfer_lib.teaching.mystery import BUDGET, Case, mystery
+from fairfer_lib.teaching.mystery import BUDGET, Case, practice_case
 
 run = page.open_study(globals())
 
@@ -56,7 +56,7 @@ run = page.open_study(globals())
 
 # %%
 folder = ""
-case = Case.open(folder) if folder else mystery(seed)[0]
+case = Case.open(folder) if folder else practice_case(seed)
 
 page.say(
     f"You have {len(case.test):,} test images, {len(case.probe):,} probe images and {BUDGET} labels to spend."
@@ -109,7 +109,9 @@ def diagnose(case):
     if not finding["significant"].all():
         return "nothing"
     suspects = case.test.table["expression"] == finding["expression"].item()
-    case.buy_labels(np.flatnonzero(suspects)[:BUDGET])
+    case.buy_labels(
+        np.random.default_rng(0).permutation(np.flatnonzero(suspects))[:BUDGET]
+    )
     if case.audit().deo()["significant"].any():
         return "bias"
     balanced = agreement.along(case.audit().dia(balanced=True), finding).item()

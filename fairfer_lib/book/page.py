@@ -60,7 +60,19 @@ def open_study(namespace: Mapping[str, Any]) -> Study:
         f"{escape(study.file.about)}<br><small>{escape(shown)}</small></div>",
         f"Study: {study.file.title} ({shown})",
     )
+    warn_of_few_shuffles(study, len(study.attributes))
     return study
+
+
+def warn_of_few_shuffles(study: Study, tables: int) -> None:
+    """Say so if a family of that many tables could not have a finding, whatever the data."""
+    options = study.options
+    smallest = (tables if options.rule == "corrected" else 1) / (options.n_permutations + 1)
+    if smallest > options.alpha:
+        say(
+            "There are too few shuffles for this alpha, so zeros here do not mean that no gap was seen.",
+            f"The smallest possible p-value is {min(smallest, 1):.2g}. Raise n_permutations.",
+        )
 
 
 def _html(html: str, text: str, **metadata: bool) -> None:

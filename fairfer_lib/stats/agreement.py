@@ -16,7 +16,7 @@ def l1(method: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
 
     ``l1`` is NaN where the method picks another reference group, which ``wrong_reference`` marks, and
     where the two tables have no estimable comparison in common. ``true_gap`` marks the cases in which the
-    truth has a significant gap; in the others its reference group is itself a matter of chance.
+    truth has a significant gap; in the others its reference group is itself uncertain.
     """
     method, truth = method.dropna(subset="estimate"), truth.dropna(subset="estimate")
     references = pd.concat(
@@ -89,7 +89,7 @@ def scale_free(method: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     pairs = pd.concat([all_pairs(method), all_pairs(truth)], axis=1, join="inner")
     varied = len(pairs) > 2 and (pairs.nunique() > 1).all()
     return {
-        "true gaps": len(values),
+        "significant gaps": len(values),
         "sign": (values > 0).mean(),
         "rank": spearmanr(pairs.to_numpy()).statistic if varied else np.nan,
     }

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib.audit import Audit, labels_of, sample_of
+from fairfer_lib.limits import MAX_SHUFFLES
 from fairfer_lib.models.train import parameter_count
 from fairfer_lib.stats import agreement, controls
 from fairfer_lib.stats.association import associations
@@ -13,14 +14,22 @@ from fairfer_lib.stats.encoding import linear_probe
 from fairfer_lib.stats.table import decide, join
 from fairfer_lib.study.run import Study
 
-# Enough to decide at the usual alpha, for experiments that repeat an audit many times.
-QUICK_SHUFFLES = 499
 TIGHTER_CROP = 0.75
 
 
 def stack(tables: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
     """Tables on top of each other, with their keys in a first column."""
     return pd.concat(tables, names=[name]).reset_index(level=0).reset_index(drop=True)
+
+
+def enough_shuffles(alpha: float, tables: int = 1) -> int:
+    """Few shuffles, for a step that repeats an audit often: the smallest p-value is a tenth of alpha."""
+    return min(round(10 * tables / alpha) - 1, MAX_SHUFFLES)
+
+
+def quick(audit: Audit) -> Audit:
+    enough = enough_shuffles(audit.options.alpha, len(audit.attributes))
+    return audit.with_options(n_permutations=min(enough, audit.options.n_permutations))
 
 
 def largest(table: pd.DataFrame) -> pd.Series:
@@ -47,20 +56,22 @@ def rivals(study: Study, audit: Audit) -> dict[str, pd.DataFrame]:
 def l1_scores(
     methods: Mapping[str, pd.DataFrame], truth: pd.DataFrame, rule: str, alpha: float
 ) -> pd.DataFrame:
-    """Each method's mean L1 on validated values, beside the number of cases that the mean skips."""
-    rows = []
+    """Each method's mean L1, the cases that the mean skips, and what silence scores on the others."""
+    truth, rows = decide(truth, rule, alpha), []
+    silence = agreement.l1(agreement.no_bias(truth), truth)
     for name, table in methods.items():
-        cases = agreement.l1(decide(table, rule, alpha), decide(truth, rule, alpha))
+        cases = agreement.l1(decide(table, rule, alpha), truth)
         wrong = cases["wrong_reference"].sum()
         rows.append(
             {
                 "method": name,
                 "rule": rule,
                 "L1": cases["l1"].mean(),
+                "silence, same cases": silence["l1"][cases["l1"].notna()].mean(),
                 "wrong references": wrong,
                 "cases": len(cases),
-                "wrong at a true gap": (cases["wrong_reference"] & cases["true_gap"]).sum(),
-                "cases with a true gap": cases["true_gap"].sum(),
+                "wrong where significant": (cases["wrong_reference"] & cases["true_gap"]).sum(),
+                "significant cases": cases["true_gap"].sum(),
             }
         )
     return pd.DataFrame(rows)
@@ -176,10 +187,13 @@ def composition_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
 def smaller_probes(audit: Audit, full: pd.DataFrame, sizes: Sequence[int], repeats: int = 4) -> pd.DataFrame:
     """How many of a probe's significant findings a random part of it points the same way, and finds."""
     probe, findings = full["probe"].iloc[0], full[full["significant"]]
-    quick = audit.with_options(n_permutations=min(QUICK_SHUFFLES, audit.options.n_permutations))
     rng, rows = np.random.default_rng(audit.options.seed), []
     for size in np.repeat(sizes, repeats):
-        part = quick.with_rows(probes={probe: rng.permutation(len(audit.probes[probe]))[:size]}).dia(probe)
+        part = (
+            quick(audit)
+            .with_rows(probes={probe: rng.permutation(len(audit.probes[probe]))[:size]})
+            .dia(probe)
+        )
         same_sign = agreement.along(part, findings) > 0
         found = agreement.confirmed(findings, part, audit.options.alpha, audit.options.rule)[
             "survives"

@@ -19,7 +19,8 @@ def diagnose(case: Case) -> tuple[str, str]:
         return "nothing", steps[0]
 
     # Labels come before the probe control, because conditioning on predictions removes real bias too.
-    case.buy_labels(np.flatnonzero(case.test.table["expression"] == row.expression)[:BUDGET])
+    suspects = np.flatnonzero(case.test.table["expression"] == row.expression)
+    case.buy_labels(np.random.default_rng(0).permutation(suspects)[:BUDGET])
     audit = case.audit()
     gap = audit.deo().set_index("expression").loc[row.expression]
     steps.append(

@@ -1,6 +1,7 @@
 """Mystery cases: made-up embedding tables that hide one of four stories."""
 
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -93,3 +94,9 @@ def mystery(seed: int, number: int = 0) -> tuple[Case, dict[str, str]]:
     probe = EmbeddingTable(table, embeddings=embeddings, provenance=provenance)
     where = {"expression": EXPRESSIONS[target], "favoured": GROUPS[ATTRIBUTE][favoured]}
     return Case(test, probe, sealed.astype(np.int8)), {"story": story} | (where if story != "nothing" else {})
+
+
+def practice_case(seed: int) -> Case:
+    """The first case of a seed in which there is something to find."""
+    cases = (mystery(seed, number) for number in count())
+    return next(case for case, key in cases if key["story"] != "nothing")

@@ -12,10 +12,10 @@ dials:
 
 test: {drawn: 2800}
 probes:
-  skewed:
+  small:
     drawn: 1400
     shares: {ears: [2, 3], coat: [1, 4, 2, 2], crest: [2, 1, 6, 3, 1]}
-  even: {drawn: 3500}
+  large: {drawn: 3500}
 attributes: {ears: {}, coat: {}, crest: {}}
 
 training:

@@ -6,7 +6,7 @@ from fairfer_lib.study.parameters import Parameters
 
 SMALLER = (
     "dials.test_mix=0; dials.probe_mix=0; architectures=[]; attribute_classifier=null; "
-    "probes={even: {drawn: 1400}}"
+    "probes={large: {drawn: 1400}}"
 )
 
 
