@@ -42,8 +42,9 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
         source = _copy_sources(work / "source", student)
         notebooks = {name: read_chapter(name) for name in chapter_names()}
         jobs = {name: without_solutions(notebooks[name]) if student else notebooks[name] for name in to_run}
-        # Networks for drawn faces are too small to keep several cores busy. Real ones need the whole machine.
-        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if study.file.dials else 1
+        # These networks are too small to keep several cores busy. Real ones need the whole machine.
+        tiny = study.file.dials or parameters.backbone
+        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1
         executed = dict(zip(jobs, execute_all(jobs, parameters, work, workers), strict=True))
 
         (site / "notebooks").mkdir()
