@@ -1,9 +1,10 @@
 BIN := .venv/bin
 READY := .venv/.ready
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
 # "make env CUDA=12.9" asks conda for that CUDA build, on a machine (a login node, say) with no GPU.
-ifdef CUDA
+CUDA :=
+ifneq ($(CUDA),)
 export CONDA_OVERRIDE_CUDA := $(CUDA)
 endif
 
@@ -15,7 +16,8 @@ $(READY): environment.yml constraints.txt pyproject.toml
 ifeq ($(CONDA),)
 	python3 -m venv .venv
 else
-	"$(CONDA)" env $(if $(wildcard .venv/conda-meta),update,create --yes) --quiet --prefix "$(CURDIR)/.venv" --file environment.yml
+	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env $(if $(wildcard .venv/conda-meta),update,create) \
+		--quiet --prefix "$(CURDIR)/.venv" --file environment.yml
 endif
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

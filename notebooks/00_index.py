@@ -47,12 +47,13 @@ from fairfer_lib.study.recorded import (
 lfw = recorded_runs()[MAIN_RUN]
 sweep = lfw["probe_sweep"].query("probe == 'utkface'")
 first, second = sweep["group"]
-pair = ("gender", sweep["expression"].iloc[0], first, second)
 by_method = lfw["comparisons"].groupby(["method", "control"])
 
 
-def gap(method, control="none"):
-    return agreement.all_pairs(by_method.get_group((method, control)))[pair]
+def gap(method, control="none", expression="smile"):
+    return agreement.all_pairs(by_method.get_group((method, control)))[
+        "gender", expression, first, second
+    ]
 
 
 gone = {
@@ -63,10 +64,18 @@ agrees = all(gap("ground truth") * gap(f"DiA, {probe}") > 0 for probe in gone)
 page.say(
     f"For smiles in real photographs, DiA {'points' if agrees else 'does not always point'} the same way as the true bias, and "
     f"{min(gone.values()):.0%} to {max(gone.values()):.0%} of it goes when the probe's groups are given the same expressions.",
-    f"That is for a ResNet-18 trained on FER2013 and tested on LFW, with two probes. For {pair[1]}, {first} minus {second}, "
+    f"That is for a ResNet-18 trained on FER2013 and tested on LFW, with two probes. For smiling, {first} minus {second}, "
     f"the gap in recognition rate is {gap('ground truth'):+.3f}. DiA, of which only the sign is comparable, is "
     f"{gap('DiA, utkface'):+.3f} with the UTKFace probe, and {gap('DiA, utkface', 'common mix'):+.3f} with one mix of model-labelled "
     f"expressions. These results are recorded, by “{recorded_provenance()['command']}”.",
+)
+left = [
+    gap(f"DiA, {probe}", "common mix", "no_smile")
+    / gap(f"DiA, {probe}", "none", "no_smile")
+    for probe in gone
+]
+page.say(
+    f"For faces that are not smiling, {min(left):.0%} to {max(left):.0%} of DiA is left."
 )
 page.show(main_chart(lfw), MAIN_CHART)
 

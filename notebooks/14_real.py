@@ -94,7 +94,7 @@ plain = gender[gender["run"].isin(labelled) & (gender["control"] == "none")].ass
 )
 page.show(
     charts.dots(
-        plain.sort_values(["case", "method"]),
+        plain.sort_values("case", kind="stable"),
         "gap",
         "case",
         series="method",

@@ -109,6 +109,7 @@ def test_the_papers_studies_run_every_experiment(folder, study):
 def test_a_study_without_labels_says_what_it_lacks(folder):
     validation = page(folder, "fer2013", "05_validation")
     assert "needs demographic labels on the test set" in validation and "What to see" not in validation
+    assert 'id="one-number-for-agreement"' in validation
     assert "cannot be confirmed" in page(folder, "fer2013", "15_verdict")
 
 

@@ -25,7 +25,7 @@ def as_page(name: str, executed: NotebookNode, answers: list[str]) -> NotebookNo
         if cell.cell_type == "code":
             skipped = _prepare_outputs(cell)
         elif skipped and cell.source.startswith(WHAT_TO_SEE):
-            continue
+            cell.source = cell.source.partition("\n\n")[2]
 
         if tagged(cell, "exercise"):
             answer = next(pending)

@@ -1,5 +1,6 @@
 """The gap in true-positive rate between groups (DEO), which needs group labels on the test set."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,13 @@ def deo(
         raise InputError(
             f"no prediction is one of the expressions: the predictions are {list(predicted.unique()[:10])} "
             f"and the expressions are {list(truth.names)}"
+        )
+    never = truth.names.delete(np.unique(predicted_codes[predicted_codes >= 0]))
+    if len(never) and (predicted_codes < 0).any():
+        warnings.warn(
+            f"{list(never)} are never predicted, and {list(predicted[predicted_codes < 0].unique()[:10])} are "
+            "not among the expressions. If these are other names for the same thing, make them match.",
+            stacklevel=2,
         )
     hits = (predicted_codes == truth.codes).astype(float)[:, None]
 

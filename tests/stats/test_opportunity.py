@@ -81,3 +81,8 @@ def test_repeated_subjects_weaken_the_evidence():
 def test_predictions_that_cannot_be_scored_are_refused(predictions, message):
     with pytest.raises(InputError, match=message):
         deo(["joy"] * 4, predictions, [0, 0, 1, 1])
+
+
+def test_an_expression_under_two_names_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"\['happiness'\] are never predicted, and \['happy'\]"):
+        deo(["happiness", "fear"] * 4, ["happy", "fear"] * 4, [0, 0, 1, 1] * 2)
