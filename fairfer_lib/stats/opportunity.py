@@ -74,8 +74,8 @@ def deo(
     never = truth.names.delete(np.unique(predicted_codes[predicted_codes >= 0]))
     if len(never) and (predicted_codes < 0).any():
         warnings.warn(
-            f"{list(never)} are never predicted, and {list(predicted[predicted_codes < 0].unique()[:10])} are "
-            "not among the expressions. If these are other names for the same thing, make them match.",
+            f"{list(never)} are never predicted, and {list(predicted[predicted_codes < 0].unique()[:10])} "
+            "are not among the expressions. If these are other names for the same thing, make them match.",
             stacklevel=2,
         )
     hits = (predicted_codes == truth.codes).astype(float)[:, None]
