@@ -1,12 +1,7 @@
 BIN := .venv/bin
 READY := .venv/.ready
+# "make env CONDA=" uses pip even where there is a conda.
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
-
-# "make env CUDA=12.9" asks conda for that CUDA build, on a machine (a login node, say) with no GPU.
-CUDA :=
-ifneq ($(CUDA),)
-export CONDA_OVERRIDE_CUDA := $(CUDA)
-endif
 
 .PHONY: env book test test-slow lint bench notebooks
 
