@@ -11,6 +11,7 @@ from fairfer_lib.data.images import refuse_damaged
 from fairfer_lib.errors import InputError
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.models.threads import in_order
 
 
 class Batch(NamedTuple):
@@ -34,27 +35,20 @@ class Decoder:
 
     def batches(self, groups: Iterable[Sequence[int]]) -> Iterator[Batch]:
         """One batch for each group of rows."""
-        with ThreadPoolExecutor(self.threads) as pool, ThreadPoolExecutor(1) as ahead:
+        with ThreadPoolExecutor(self.threads) as pool, ThreadPoolExecutor(1) as beside:
             if self.device.type == "cpu":
                 # Decoding beside the model would take its cores, and OpenMP crawls when it must share.
                 yield from (self.decode(rows, pool) for rows in groups)
-                return
-            previous = None
-            for rows in groups:
-                upcoming = ahead.submit(self.decode, rows, pool)
-                if previous:
-                    yield previous.result()
-                previous = upcoming
-            if previous:
-                yield previous.result()
+            else:
+                yield from in_order(beside, lambda rows: self.decode(rows, pool), groups, ahead=1)
 
     def decode(self, rows: Sequence[int], pool: ThreadPoolExecutor) -> Batch:
         shares = pool.map(self._read, np.array_split(np.asarray(rows, int), self.threads))
-        read = [pair for share in shares for pair in share]
-        if not read:
-            return Batch([], torch.empty(0))
-        pixels = torch.from_numpy(np.stack([pixels for _, pixels in read])).permute(0, 3, 1, 2)
-        return Batch([row for row, _ in read], pixels)
+        return _stacked([pair for share in shares for pair in share])
+
+    def decode_here(self, rows: Sequence[int]) -> Batch:
+        """A batch read on the caller's thread alone."""
+        return _stacked(self._read(np.asarray(rows, int)))
 
     def report_faults(self) -> None:
         refuse_damaged(sorted(set(self.faults)))
@@ -67,6 +61,13 @@ class Decoder:
             except InputError as fault:
                 self.faults.append(str(fault))
         return read
+
+
+def _stacked(read: list[tuple[int, np.ndarray]]) -> Batch:
+    if not read:
+        return Batch([], torch.empty(0))
+    pixels = torch.from_numpy(np.stack([pixels for _, pixels in read])).permute(0, 3, 1, 2)
+    return Batch([row for row, _ in read], pixels)
 
 
 def in_groups(rows: Sequence[int], size: int) -> list[Sequence[int]]:

@@ -1,7 +1,9 @@
 """The loop that takes batches through a network, and saves results as it goes."""
 
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +14,22 @@ from tqdm import tqdm
 from fairfer_lib.errors import InputError
 from fairfer_lib.models.batches import Decoder, in_groups
 from fairfer_lib.models.devices import choose_device, halved, out_of_memory
+from fairfer_lib.models.folding import fold_batch_norm
 from fairfer_lib.models.gpu_decoding import DeviceDecoder
 from fairfer_lib.models.network import Network
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.store import Results, ShardWriter
+from fairfer_lib.models.threads import in_order, one_core_each
 
+CPU_BATCH, GPU_BATCH = 64, 256
+# Larger batches on the CPU spend their time on fresh memory pages, and smaller ones on rearranging weights.
+PIXELS_PER_CORE = 400_000
 # Compiling takes up to about a minute and then saves about 40% of each forward pass.
 COMPILE_SECONDS = 65
 COMPILE_SAVING = 0.4
 TIMED_BATCHES = 5
+
+Answers = tuple[list[int], np.ndarray, np.ndarray]  # Rows, their embeddings and their class numbers.
 
 
 class Inference:
@@ -30,31 +39,58 @@ class Inference:
         self.network = network
         self.device = choose_device(device)
         self.fast = fast_gpu and self.device.type == "cuda" and network.foreign_parameters is None
-        self.batch_size = batch_size or (64 if self.device.type == "cpu" else 256)
-        self.module = network.module.eval().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.batch_per_core = network.stateless and self.device.type == "cpu"
+        self.batch_size = batch_size or self._usual_batch_size()
+        module = fold_batch_norm(network.module.eval()) if self.batch_per_core else network.module.eval()
+        self.module = module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.compiled: Any = None
+
+    def _usual_batch_size(self) -> int:
+        if self.device.type != "cpu":
+            return GPU_BATCH
+        if self.network.foreign_parameters is not None:
+            return CPU_BATCH  # A graph with a fixed batch size pads every smaller batch.
+        cores = 1 if self.batch_per_core else torch.get_num_threads()
+        return min(CPU_BATCH, math.ceil(cores * PIXELS_PER_CORE / self.network.preprocessing.area()))
 
     def fill(self, results: Results, pictures: Sequence[Picture], folder: Path, label: str | None) -> None:
         """Embed the pictures that ``results`` lacks, keeping each finished stretch in ``folder``."""
         decoder = (DeviceDecoder if self.fast else Decoder)(pictures, self.network.preprocessing, self.device)
         missing = results.missing()
-        groups = in_groups(missing, self.batch_size)
-        seconds: list[float] = []
+        schedule = self._side_by_side if self.batch_per_core else self._in_turn
         with (
             tqdm(total=len(missing), desc=label, unit=" images", disable=label is None, mininterval=1) as bar,
             ShardWriter(results, folder) as shards,
+            closing(schedule(decoder, in_groups(missing, self.batch_size))) as answers,
         ):
-            for rows, pixels in decoder.batches(groups):
-                if not rows:
-                    continue
-                started = time.perf_counter()
-                results.fill(rows, *self(pixels))
-                seconds.append(time.perf_counter() - started)
+            for rows, embeddings, predicted in answers:
+                results.fill(rows, embeddings, predicted)
                 shards.add(rows)
                 bar.update(len(rows))
-                if self.fast and len(seconds) == TIMED_BATCHES and compiling_repays(seconds, len(groups)):
-                    self.compiled = torch.compile(self.module, dynamic=False)
         decoder.report_faults()
+
+    def _side_by_side(self, decoder: Decoder, groups: list[Sequence[int]]) -> Generator[Answers, None, None]:
+        """Each core reads and embeds batches of its own, so none waits for another after every layer."""
+
+        def answer(group: Sequence[int]) -> Answers | None:
+            rows, pixels = decoder.decode_here(group)
+            return (rows, *self(pixels)) if rows else None
+
+        ahead = 2 * torch.get_num_threads()
+        with one_core_each() as pool:
+            yield from filter(None, in_order(pool, answer, groups, ahead))
+
+    def _in_turn(self, decoder: Decoder, groups: list[Sequence[int]]) -> Generator[Answers, None, None]:
+        seconds: list[float] = []
+        for rows, pixels in decoder.batches(groups):
+            if not rows:
+                continue
+            started = time.perf_counter()
+            embeddings, predicted = self(pixels)
+            seconds.append(time.perf_counter() - started)
+            yield rows, embeddings, predicted
+            if self.fast and len(seconds) == TIMED_BATCHES and compiling_repays(seconds, len(groups)):
+                self.compiled = torch.compile(self.module, dynamic=False)
 
     @torch.inference_mode()
     def __call__(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -23,6 +23,7 @@ class Network:
     identity: str
     versions: dict[str, str]
     foreign_parameters: int | None = None  # The number of weights, if a runtime other than torch holds them.
+    stateless: bool = False  # A pass leaves nothing behind, so it can be traced, or run on several threads.
 
     def parameter_count(self) -> int:
         return self.foreign_parameters or sum(parameter.numel() for parameter in self.module.parameters())

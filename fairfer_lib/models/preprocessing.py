@@ -48,6 +48,11 @@ class Preprocessing:
         geometry = self.geometry.settings if isinstance(self.geometry, OwnGeometry) else self.geometry
         return vars(self) | {"geometry": geometry}
 
+    def area(self) -> int:
+        """The number of pixels that the model gets of one picture."""
+        height, width, _ = self.resize(Image.new("RGB", (64, 64))).shape
+        return height * width
+
     def resize(self, image: Image.Image) -> np.ndarray:
         """Bytes of shape (height, width, 1 or 3)."""
         if self.greyscale:

@@ -77,6 +77,7 @@ def load(spec: ModelSpec) -> Network:
         classes,
         fingerprint(model.pretrained_cfg["architecture"], weights_fingerprint(model)),
         {"timm": timm.__version__},
+        stateless=True,
     )
 
 

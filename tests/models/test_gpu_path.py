@@ -78,7 +78,7 @@ def test_the_fast_path_agrees_and_is_cached_apart(images, spec, computed, monkey
 
     def as_if_on_cuda(self, network, device, batch_size, fast_gpu):
         start(self, network, device, batch_size, fast_gpu)
-        self.fast = fast_gpu
+        self.fast, self.batch_per_core = fast_gpu, False
 
     monkeypatch.setattr(inference.Inference, "__init__", as_if_on_cuda)
     monkeypatch.setattr(inference, "COMPILE_SECONDS", 0)

@@ -1,0 +1,30 @@
+"""Batch norm folded into the convolution before it: the same function, with fewer passes over memory."""
+
+from collections import Counter
+
+import torch
+from torch.nn.utils import fuse_conv_bn_eval
+
+
+def fold_batch_norm(module: torch.nn.Module) -> torch.nn.Module:
+    """A quicker equal of a module in eval mode, or the module itself. Its own weights are not changed."""
+    if not any(type(layer) is torch.nn.BatchNorm2d for layer in module.modules()):
+        return module
+    try:
+        traced = torch.fx.symbolic_trace(module)
+    except Exception:  # Code that branches on a tensor's shape fails in many ways, and runs well untraced.
+        return module
+    calls = [node for node in traced.graph.nodes if node.op == "call_module"]
+    layers = {node: traced.get_submodule(str(node.target)) for node in calls}
+    uses = Counter(layers.values())
+    for node, norm in layers.items():
+        if type(norm) is not torch.nn.BatchNorm2d or not norm.track_running_stats:
+            continue
+        (before,) = node.all_input_nodes
+        convolution = layers.get(before)
+        # Any other user of the convolution, or of its result, needs it as it is.
+        if type(convolution) is torch.nn.Conv2d and uses[convolution] == len(before.users) == 1:
+            traced.set_submodule(str(before.target), fuse_conv_bn_eval(convolution, norm))
+            node.replace_all_uses_with(before)
+            traced.graph.erase_node(node)
+    return torch.fx.GraphModule(traced, traced.graph)
