@@ -5,11 +5,10 @@ import io
 import multiprocessing
 import os
 import resource
-import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -21,9 +20,12 @@ from PIL import Image
 
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.models.embed import embed
+from fairfer_lib.models.inference import Inference
+from fairfer_lib.models.kinds import load_network
 from fairfer_lib.models.spec import Input, ModelSpec
+from fairfer_lib.models.threads import one_core_each
 
-BATCH = 64
+OURS = "files to table"
 
 
 def make_jpegs(folder: Path, count: int) -> Manifest:
@@ -59,23 +61,41 @@ def resnet18(size: int) -> ModelSpec:
     return ModelSpec(architecture="resnet18", seed=0, input=Input(size=size))
 
 
-def throughput(images: Manifest, size: int, rounds: int) -> dict[str, float]:
-    """Images a second. The contenders take turns, so that a busy moment does not favour one."""
+def passes(size: int, batch_size: int, layout: torch.memory_format, count: int) -> Callable[[], object]:
+    """Timm's ResNet-18 on ``count`` images that are already one tensor in memory, warmed up."""
+    model = timm.create_model("resnet18", num_classes=0).eval().to(memory_format=layout)
+    batch = torch.randn(batch_size, 3, size, size).contiguous(memory_format=layout)
+    run = torch.inference_mode()(model)
+    run(batch)
+    return lambda: [run(batch) for _ in range(count // batch_size)]
 
-    def bare(layout: torch.memory_format) -> Callable[[], object]:
-        model = timm.create_model("resnet18", num_classes=0).eval().to(memory_format=layout)
-        batch = torch.randn(BATCH, 3, size, size).contiguous(memory_format=layout)
-        run = torch.inference_mode()(model)
-        run(batch)
-        return lambda: [run(batch) for _ in range(len(images) // BATCH)]
 
+def own_passes(size: int, count: int) -> Callable[[], object]:
+    """The library's way of running the model, with no loading, files or cache."""
+    inference = Inference(load_network(resnet18(size)), "cpu", None, fast_gpu=False)
+    batch = torch.randint(256, (inference.batch_size, size, size, 3), dtype=torch.uint8).permute(0, 3, 1, 2)
+
+    def run() -> object:
+        with one_core_each() as pool:
+            return list(pool.map(inference, [batch] * (count // len(batch))))
+
+    return run
+
+
+def throughput(images: Manifest, size: int, batch_sizes: Sequence[int], rounds: int) -> pd.DataFrame:
+    """Images a second, a row for each round. The contenders take turns, so a busy spell slows them all."""
+    count = len(images)
     contenders = {
-        "files to table": lambda: embed_uncached(images, resnet18(size), device="cpu", batch_size=BATCH),
-        "bare": bare(torch.contiguous_format),
-        "bare, channels last": bare(torch.channels_last),
+        "bare, batch 64": passes(size, 64, torch.contiguous_format, count),
+        **{
+            f"bare, channels last, batch {batch_size}": passes(size, batch_size, torch.channels_last, count)
+            for batch_size in batch_sizes
+        },
+        OURS: lambda: embed_uncached(images, resnet18(size), device="cpu"),
+        "the library's own pass": own_passes(size, count),
     }
     times = [{name: seconds(work) for name, work in contenders.items()} for _ in range(rounds)]
-    return {name: len(images) / statistics.median(each[name] for each in times) for name in contenders}
+    return count / pd.DataFrame(times)
 
 
 def peak_megabytes(images: Manifest) -> tuple[float, float]:
@@ -88,7 +108,7 @@ def peak_megabytes(images: Manifest) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brief", action="store_true", help="a quarter of the images, and one round")
-    scale, rounds = (1, 1) if parser.parse_args().brief else (4, 3)
+    scale, rounds = (1, 1) if parser.parse_args().brief else (4, 5)
     with tempfile.TemporaryDirectory() as folder:
         table = make_jpegs(Path(folder), 4096 * scale).table
         # First, and each in a new process: a child's peak starts from its parent's.
@@ -98,12 +118,14 @@ def main() -> None:
             print(f"{count:,} images: peak memory {peak:.0f} MB, of which embeddings {held:.0f} MB")
 
         print(f"ResNet-18 on 200 px JPEGs, {torch.get_num_threads()} threads. Target: 90% of the bare pass.")
-        for size, count in ((224, 128 * scale), (64, 1024 * scale)):
-            rates = throughput(Manifest(table[:count]), size, rounds)
-            ours = rates.pop("files to table")
-            print(f"{size} px: files to table, {ours:.0f} images/s")
+        for size, count, batch_sizes in ((224, 128 * scale, (4, 8, 16)), (64, 1024 * scale, (32, 64, 128))):
+            rates = throughput(Manifest(table[:count]), size, batch_sizes, rounds)
+            ours = rates.pop(OURS)
+            print(f"{size} px: {OURS}, {ours.median():.0f} images/s")
             for name, rate in rates.items():
-                print(f"  {ours / rate:.0%} of {name} ({rate:.0f} images/s)")
+                share = ours / rate
+                spread = f"{share.min():.0%} to {share.max():.0%} over the rounds"
+                print(f"  {share.median():.0%} of {name} ({rate.median():.0f} images/s; {spread})")
 
 
 if __name__ == "__main__":
