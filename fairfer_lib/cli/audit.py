@@ -31,6 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "(default: every attribute of the probes)",
     )
     add("--split", help="the test set's split (default, if it has several: test, or else valid)")
+    add("--format", help="the test set's layout, if it is not recognised")
+    add("--labels", type=Path, metavar="DIR", help="the folder of Hu et al.'s label files for the test set")
+    add("--exclude", type=Path, metavar="FILE", help="images to leave out of every set, one a line")
     add("--classes", metavar="A,B,...", help="the names of numbered expressions, in order")
     add("--groups", type=Path, metavar="FILE", help="how to merge, bin or drop groups (.yml)")
     add(
@@ -71,6 +74,9 @@ def run(arguments: argparse.Namespace) -> None:
             model=arguments.model,
             attributes=arguments.attribute,
             split=arguments.split,
+            format=arguments.format,
+            labels=arguments.labels,
+            exclude=arguments.exclude,
             classes=[name.strip() for name in arguments.classes.split(",")] if arguments.classes else None,
             groups=arguments.groups,
             predictions=_mapping(arguments.predictions) if arguments.predictions else {},

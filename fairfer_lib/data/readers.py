@@ -75,7 +75,7 @@ def read_dataset(
             notes.append(f"Left out {counted(unassigned, 'image')} with no split.")
         rows = rows[rows["split"] == split]
     if exclude is not None:
-        rows = _without_excluded(rows, _absolute(exclude), notes)
+        rows = without_excluded(rows, _absolute(exclude), notes)
     rows = _without_repeats(rows, source, notes)
     if rows.empty:
         raise InputError(" ".join([f"{source}: no images are left.", *notes]))
@@ -113,7 +113,7 @@ def _read_layout(format: str, path: Path, split: str | None, classes: Sequence[s
     }[format]()
 
 
-def _without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.DataFrame:
+def without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.DataFrame:
     lines = [line.strip().strip('"') for line in read_text(exclude).splitlines()]
     entries = {_parts(line): line for line in lines if line and not line.startswith("#")}
     lengths = {len(parts) for parts in entries}

@@ -12,7 +12,7 @@ from fairfer_lib.data.embedding_table import is_embedding_table, read_embedding_
 from fairfer_lib.data.labels import Grouping, canonical_expression, harmonise, map_classes
 from fairfer_lib.data.layouts.common import require_split
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.data.readers import read_dataset
+from fairfer_lib.data.readers import read_dataset, without_excluded
 from fairfer_lib.data.wording import counted, some_of
 from fairfer_lib.errors import InputError
 from fairfer_lib.limits import MAX_GROUPS
@@ -44,6 +44,9 @@ def read_inputs(
     model: Path | None,
     attributes: Sequence[str],
     split: str | None,
+    format: str | None,
+    labels: Path | None,
+    exclude: Path | None,
     classes: Sequence[str] | None,
     groups: Path | None,
     predictions: Mapping[str, str],
@@ -52,8 +55,8 @@ def read_inputs(
     if spec and spec.target != "expression":
         raise InputError(f"{model} predicts {spec.target}, and an audit is of a model of expressions.")
     groupings = GroupsFile.check(read_yaml(groups), groups).attributes if groups else {}
-    test_set = _read_test(test, split, classes)
-    probe_sets = {name: _read_set(path, None, classes) for name, path in _named(probes).items()}
+    test_set = _test_rows(_read_set(test, classes, exclude, split, format, labels), test, split)
+    probe_sets = {name: _read_set(path, classes, exclude) for name, path in _named(probes).items()}
     sets = [test_set, *probe_sets.values()]
     if not spec and not all(isinstance(images, EmbeddingTable) for images in sets):
         raise InputError("Images need a model to embed them: give --model, or give only embedding tables.")
@@ -87,21 +90,37 @@ def _named(probes: Sequence[Path]) -> dict[str, Path]:
     }
 
 
-def _read_set(path: Path, split: str | None, classes: Sequence[str] | None) -> Manifest:
+def _read_set(
+    path: Path,
+    classes: Sequence[str] | None,
+    exclude: Path | None,
+    split: str | None = None,
+    format: str | None = None,
+    labels: Path | None = None,
+) -> Manifest:
     if not is_embedding_table(path):
-        return read_dataset(path, split=split, classes=classes)
+        return read_dataset(path, format=format, split=split, classes=classes, labels=labels, exclude=exclude)
+    if format or labels:
+        raise InputError(f"{path} is an embedding table, with its own labels: drop --format and --labels.")
+    return _read_embedded(path, classes, exclude)
+
+
+def _read_embedded(path: Path, classes: Sequence[str] | None, exclude: Path | None) -> Manifest:
     images = read_embedding_table(path)
     if (target := images.provenance.get("target", "expression")) != "expression":
         raise InputError(f"{path} comes from a model of {target}, and an audit is of a model of expressions.")
     columns = images.table.columns.intersection(["expression", "prediction"])
     labels = {label for name in columns for label in images.table[name].dropna().unique()}
     names, notes = name_codes(labels, classes, path)
+    if exclude:
+        if "path" not in images.table or images.table["path"].isna().any():
+            raise InputError(f"{path} does not give every image's path, so --exclude cannot be applied.")
+        images = images.select(images.table.index.isin(without_excluded(images.table, exclude, notes).index))
     table = images.table.replace(dict.fromkeys(columns, names)) if names else images.table
     return _noted(replace(images, table=table), *notes)
 
 
-def _read_test(path: Path, split: str | None, classes: Sequence[str] | None) -> Manifest:
-    images = _read_set(path, split, classes)
+def _test_rows(images: Manifest, path: Path, split: str | None) -> Manifest:
     splits = images.table.get("split", pd.Series())
     found = set(splits.dropna())
     if split is None and splits.nunique(dropna=False) > 1:

@@ -128,3 +128,19 @@ def test_a_second_run_replaces_only_its_own_files(audit, faces):
     (first.out / "notes.txt").write_text("mine")
     assert audit(faces(), faces(lean=1)).results["significant"].any()
     assert (first.out / "notes.txt").read_text() == "mine"
+
+
+def test_excluded_images_leave_embedding_tables_too(audit, faces, tmp_path):
+    (tmp_path / "skip.txt").write_text("0.jpg\n1.jpg\nabsent.jpg\n")
+    named = faces(), {"path": [f"faces/{number}.jpg" for number in range(240)]}
+    done = audit(named, named, "--exclude", tmp_path / "skip.txt")
+    assert done.row("deo", "happiness").n_reference == 58
+    row = done.row("dia", "happiness")
+    assert row.n_reference + row.n_group == 238
+    assert "left out 2 listed images" in done.text
+    assert "no image here matches absent.jpg" in done.text
+    assert "--exclude cannot be applied" in audit(named, faces(), "--exclude", tmp_path / "skip.txt").error
+
+
+def test_an_embedding_table_takes_no_other_labels(audit, faces, tmp_path):
+    assert "drop --format and --labels" in audit(faces(), faces(), "--labels", tmp_path).error

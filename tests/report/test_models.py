@@ -7,6 +7,7 @@ from PIL import Image
 
 from fairfer_lib.cli import main
 from fairfer_lib.report.findings import UNTRAINED_MARK
+from tests import replicas
 
 SETTINGS = "classes: [happy, sad]\ninput: {size: 32, mean: 0.5, std: 0.5}\n"
 UNTRAINED = ["untrained", "untrained_seeds_showing"]
@@ -61,3 +62,33 @@ def test_timm_onnx_and_stored_embeddings_give_one_table(audit, tmp_path, monkeyp
     assert "an ONNX model cannot be rebuilt with random weights" in by_onnx.text
     # Colour alone ties happy to female here, and any network sees colour.
     assert by_timm.marks("happiness") == [UNTRAINED_MARK]
+
+
+def test_hu_labels_and_a_damaged_image_need_no_other_command(audit, tmp_path):
+    random = np.random.default_rng(0)
+    write_set(tmp_path / "probe", random, "gender")
+    faces = pd.read_csv(tmp_path / "probe" / "labels.csv").assign(
+        path=lambda rows: [tmp_path / "probe" / name for name in rows["path"]],
+        expression=["happiness", "sadness"] * 12,
+        gender=[1] * 12 + [0] * 12,
+        split=["train"] * 4 + ["test"] * 20,
+        race=0,
+        age=2,
+    )
+    images = replicas.write_affectnet(faces, tmp_path / "images")
+    torch.save(timm.create_model("test_resnet", num_classes=2).state_dict(), tmp_path / "weights.pt")
+    (tmp_path / "model.yml").write_text(f"architecture: test_resnet\ncheckpoint: weights.pt\n{SETTINGS}")
+    flags = [
+        "--model",
+        tmp_path / "model.yml",
+        "--labels",
+        replicas.write_hu_affectnet(faces, tmp_path / "hu"),
+    ]
+    (tmp_path / "probe" / "7.png").write_bytes(b"")
+    assert "Replace or exclude" in audit(images, tmp_path / "probe", *flags).error
+
+    (tmp_path / "skip.txt").write_text("7.png\n")
+    done = audit(images, tmp_path / "probe", *flags, "--exclude", tmp_path / "skip.txt")
+    counts = done.results.query("expression == 'happiness'").set_index("measure")[["n_reference", "n_group"]]
+    assert counts.sum(axis=1).to_dict() == {"dia": 23, "deo": 10}
+    assert done.results.query("measure == 'dia'")["untrained"].notna().all()
