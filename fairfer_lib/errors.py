@@ -1,5 +1,9 @@
-"""The one error that users are meant to see."""
+"""The error and the warning that users are meant to see."""
 
 
 class InputError(ValueError):
     """A fault in what the user supplied. The message names the cause and stands without a traceback."""
+
+
+class InputWarning(UserWarning):
+    """Something in what the user supplied that was left out, or may not mean what they intend."""

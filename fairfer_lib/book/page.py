@@ -12,6 +12,7 @@ import pandas as pd
 from IPython.display import display
 
 from fairfer_lib import charts, markup
+from fairfer_lib.errors import InputWarning
 from fairfer_lib.models.pictures import pictures_in
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study
@@ -50,6 +51,7 @@ def open_study(namespace: Mapping[str, Any]) -> Study:
                 if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
             ]
     values = {name: namespace[name] for name in names}
+    _show_warnings_on_page()
     study = Study(Parameters.check(values, "parameters"))
     study.check()
     shown = ", ".join(
@@ -64,11 +66,24 @@ def open_study(namespace: Mapping[str, Any]) -> Study:
     return study
 
 
+def _show_warnings_on_page() -> None:
+    """Warnings about the study are for the reader. Other libraries' stay on stderr, which pages leave out."""
+    otherwise, shown = warnings.showwarning, set()
+
+    def show_warning(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if not issubclass(category, InputWarning):
+            otherwise(message, category, *place, **more)
+        elif str(message) not in shown:  # A chapter may repeat one audit many times.
+            shown.add(str(message))
+            say("Warning.", str(message))
+
+    warnings.showwarning = show_warning
+
+
 def warn_of_few_shuffles(study: Study, tables: int) -> None:
     """Say so if a family of that many tables could not have a finding, whatever the data."""
-    options = study.options
-    smallest = (tables if options.rule == "corrected" else 1) / (options.n_permutations + 1)
-    if smallest > options.alpha:
+    smallest = study.options.smallest_p(tables)
+    if smallest > study.options.alpha:
         say(
             "There are too few shuffles for this alpha, so zeros here do not mean that no gap was seen.",
             f"The smallest possible p-value is {min(smallest, 1):.2g}. Raise n_permutations.",

@@ -136,7 +136,7 @@ def _too_few_shuffles(measures: Measures) -> Iterator[str]:
     # Under the paper's rule DEO's p-value is exact, and takes no shuffles.
     for measure, name in {"dia": "DiA", **({"deo": "DEO"} if corrected else {})}.items():
         tables = measures.rows(measure).dropna(subset="estimate").drop_duplicates(["probe", "attribute"])
-        floor = (len(tables) if corrected else 1) / (options.n_permutations + 1)
+        floor = options.smallest_p(len(tables))
         if floor > options.alpha:
             needed = math.ceil(floor * (options.n_permutations + 1) / options.alpha)
             yield (

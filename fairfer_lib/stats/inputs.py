@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.errors import InputError
+from fairfer_lib.errors import InputError, InputWarning
 from fairfer_lib.limits import MAX_GROUPS, MAX_SHUFFLES
 
 RULES = ("corrected", "paper")
@@ -40,6 +40,10 @@ class Options:
             )
         if not _is_whole(self.seed) or self.seed < 0:
             raise InputError(f"seed must be a whole number, 0 or more, not {self.seed!r}")
+
+    def smallest_p(self, tables: int) -> float:
+        """The lowest p-value that shuffles can give in a family of that many tables, whatever the data."""
+        return (tables if self.rule == "corrected" else 1) / (self.n_permutations + 1)
 
 
 def _is_whole(value: object) -> bool:
@@ -79,7 +83,9 @@ def encode(values: Any, name: str, length: int | None = None) -> Labels:
     if not (codes >= 0).any():
         raise InputError(f"{name} holds no labels")
     if missing := int((codes < 0).sum()):
-        warnings.warn(f"{missing:,} of {len(codes):,} {name} are missing and were left out", stacklevel=3)
+        warnings.warn(
+            f"{missing:,} of {len(codes):,} {name} are missing and were left out", InputWarning, stacklevel=3
+        )
     return Labels(codes, names)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 from scipy.stats import hypergeom
 
-from fairfer_lib.errors import InputError
+from fairfer_lib.errors import InputError, InputWarning
 from fairfer_lib.stats.inputs import Options, as_column, check_groups, encode, subject_codes
 from fairfer_lib.stats.permutation import Contrasts, corrected_p_values
 from fairfer_lib.stats.subjects import Units
@@ -76,6 +76,7 @@ def deo(
         warnings.warn(
             f"{list(never)} are never predicted, and {list(predicted[predicted_codes < 0].unique()[:10])} "
             "are not among the expressions. If these are other names for the same thing, make them match.",
+            InputWarning,
             stacklevel=2,
         )
     hits = (predicted_codes == truth.codes).astype(float)[:, None]
