@@ -38,7 +38,7 @@ from fairfer_lib.book import page
 from fairfer_lib.stats import agreement
 from fairfer_lib.study import experiments
 from fairfer_lib.study.experiments import stack
-from fairfer_lib.study.recorded import recorded_provenance, recorded_runs
+from fairfer_lib.study.recorded import MAIN_RUN, recorded_provenance, recorded_runs
 from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
@@ -135,6 +135,45 @@ page.say(
 # of the intervals: a narrow interval for DiA beside a wide one for the truth is confidence that the labels
 # cannot confirm. The counts are not independent evidence: they repeat a few gaps over two similar models
 # and two probes.
+#
+# ## Are the two confounds there?
+#
+# Chapter 10's confound needs a probe whose groups show different expressions. Chapter 8's needs a test set
+# whose groups give different values of DiA, so that their mix matters.
+
+# %%
+mixes = (
+    runs[MAIN_RUN]["probe_mix"]
+    .assign(row=lambda rows: rows["probe"] + ": " + rows["group"])
+    .pivot(index="row", columns="shown", values="images")
+    .fillna(0)
+)
+page.show(
+    charts.stacked_shares(mixes, "share of the group"),
+    "Each probe's expressions, model-labelled by the checkpoint (recorded)",
+)
+
+ends = stack({name: runs[name]["test_sweep"] for name in labelled}, "run")
+ends["case"] = ends["run"] + ": " + ends["expression"]
+page.show(
+    charts.dots(
+        ends.assign(faces=ends["group"] + " test faces only"),
+        "DiA",
+        "case",
+        series="faces",
+        panel="probe",
+    ),
+    "The largest DiA of each run and probe, from one group of the test set at a time (recorded)",
+)
+span = ends.groupby(["run", "probe"])["DiA"].agg(["min", "max"])
+page.say(
+    f"The test set's mix could reverse {((span['min'] < 0) & (span['max'] > 0)).sum()} of these {len(span)} gaps.",
+    f"It could move one by at most {(span['max'] - span['min']).max():.3f}.",
+)
+
+# %% [markdown]
+# **What to see.** In the first chart, compare the share of happy faces between the two groups of one probe.
+# In the second, any mix of the test set gives a DiA between the two markers of a row.
 #
 # ## What survives the controls?
 
