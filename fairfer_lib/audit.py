@@ -27,6 +27,10 @@ def in_order(column: pd.Series) -> list[str]:
     return sorted(column.dropna().unique(), key=lambda label: (age_span(label) or (np.inf,), label))
 
 
+def with_two_groups(table: pd.DataFrame, attributes: Iterable[str]) -> list[str]:
+    return [name for name in attributes if name in table and table[name].nunique() > 1]
+
+
 def labels_of(column: pd.Series) -> Labels:
     names = pd.Index(in_order(column))
     return Labels(names.get_indexer(column), names)
@@ -53,7 +57,7 @@ class Audit:
 
     def comparable(self, images: EmbeddingTable) -> list[str]:
         """The attributes of which a set has at least two groups."""
-        return [name for name in self.attributes if name in images.table and images.table[name].nunique() > 1]
+        return with_two_groups(images.table, self.attributes)
 
     @property
     def labelled(self) -> list[str]:
@@ -85,6 +89,7 @@ class Audit:
         centred: bool = False,
         probe_mix: Literal["common", "neutral"] | None = None,
         probe_labels: str = "prediction",
+        pairs_of: pd.DataFrame | None = None,
     ) -> pd.DataFrame:
         """DiA for every attribute with the named probes (by default all), corrected as one family.
 
@@ -92,6 +97,9 @@ class Audit:
         removes what a group's associations have in common across expressions. ``probe_mix`` reweights the
         probe's groups to one mix of expressions, or keeps its neutral faces, reading the expressions from
         the column ``probe_labels``. What a control cannot do with the data is not estimable.
+
+        ``pairs_of`` keeps the reference groups of an earlier table, so that its findings are the ones
+        tested again. A gap that has turned round is then negative.
         """
         names, tables = probes or tuple(self.probes), {}
         as_given = sample_of(self.test, "expression")
@@ -112,7 +120,13 @@ class Audit:
                     if probe_mix == "neutral":
                         counts = counts * (counts.columns == NEUTRAL)
                     probe = controls.reweighted(probe, shown, controls.common_mix(counts), pool=True)
-                tables[name, attribute] = compare(test, probe, self.options, centred=centred)
+                tables[name, attribute] = compare(
+                    test,
+                    probe,
+                    self.options,
+                    centred=centred,
+                    references=_references(pairs_of, name, attribute),
+                )
         family = f"DiA: all expressions and groups of {_listed(tables)}, with {' and '.join(names)}"
         return join(tables, ["probe", "attribute"], family, self.options)
 
@@ -157,6 +171,13 @@ def gaps(levels: pd.DataFrame, rows: pd.DataFrame) -> np.ndarray:
         for side in ("reference", "group")
     )
     return top.to_numpy(float) - other.to_numpy(float)
+
+
+def _references(table: pd.DataFrame | None, probe: str, attribute: str) -> dict[str, str]:
+    if table is None:
+        return {}
+    rows = table[(table["probe"] == probe) & (table["attribute"] == attribute)].dropna(subset="estimate")
+    return dict(zip(rows["expression"], rows["reference"], strict=True))
 
 
 def _listed(keys: Iterable[tuple[str, ...]]) -> str:

@@ -116,12 +116,13 @@ else:
 # We can reweight every group to one **common mix**, or keep **neutral faces only**. Both have a catch. A
 # biased model labels one group happy too often, so conditioning on its own predictions removes some real
 # bias along with the confound. We therefore repeat the control with a second model's predictions and, where
-# the probe has them, with the true expressions.
+# the probe has them, with the true expressions. `pairs_of` keeps the original reference groups, so that the
+# control tests the same gaps again.
 
 # %%
 versions = {
     "as it is": table,
-    "common mix": audit.dia(probe, probe_mix="common"),
+    "common mix": audit.dia(probe, probe_mix="common", pairs_of=table),
     "neutral only": audit.dia(probe, probe_mix="neutral"),
 }
 if run.file.second_model:

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from scipy.stats import permutation_test
 from sklearn.metrics.pairwise import cosine_similarity
 
 from fairfer_lib.audit import Audit
@@ -81,6 +82,57 @@ def test_a_probe_with_no_neutral_face_is_not_estimable_under_that_control():
     audit = audit_of(2)
     audit = audit.with_rows(probes={"probe": audit.probes["probe"].table["prediction"] != "neutral"})
     assert audit.dia(probe_mix="neutral")["estimate"].isna().all()
+
+
+def audit_at(**angles):
+    """An audit of one test direction, with each probe group's faces at these angles from it."""
+    table = pd.DataFrame({"coat": np.repeat(list(angles), [len(each) for each in angles.values()])})
+    turns = np.concatenate(list(angles.values()))
+    probe = EmbeddingTable(table, embeddings=np.column_stack([np.cos(turns), np.sin(turns)]))
+    test = EmbeddingTable(pd.DataFrame({"expression": ["joy"] * 2}), embeddings=np.array([[1.0, 0]] * 2))
+    return Audit(test, {"probe": probe}, ["coat"], Options("paper", n_permutations=999))
+
+
+def test_a_control_tests_the_findings_own_pair_when_another_group_comes_on_top():
+    near, far, noise = 0.9, 1.0, np.linspace(-1, 1, 5)
+    findings = audit_at(a=near + noise / 100, b=far + noise / 100, c=1.3 + noise / 100).dia()
+    assert findings["significant"].all() and set(findings["reference"]) == {"a"}
+    # The gap between a and b keeps its size but drowns in noise, while c rises clearly above both.
+    angles = {"a": near + noise / 3, "b": far + noise / 3, "c": 0.1 + noise / 100}
+    assert audit_at(**angles).dia()["significant"].all()
+
+    control = audit_at(**angles).dia(pairs_of=findings).set_index("group")
+    for group in "bc":
+        literal = permutation_test(
+            np.cos([angles["a"], angles[group]]), lambda x, y: x.mean() - y.mean(), alternative="greater"
+        )
+        assert control.loc[group, ["estimate", "p_paper"]].tolist() == pytest.approx(
+            [literal.statistic, literal.pvalue]
+        )
+    outcome = agreement.confirmed(findings, control.reset_index(), 0.05, "paper")
+    assert outcome["controlled"][0] > findings["estimate"][0] / 2
+    assert outcome["survives"].tolist() == [False, False]
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.integers(0, 10**6), st.integers(2, 5))
+def test_holding_the_pairs_changes_no_gap_and_no_pair_already_tested(seed, n_groups):
+    audit = audit_of(seed, n_groups=n_groups, tie=0.2, shuffles=199)
+    plain = audit.dia()
+    free, held = (audit.dia(probe_mix="common", pairs_of=pairs) for pairs in (None, plain))
+    assert held[agreement.PAIR].equals(plain[agreement.PAIR])
+    np.testing.assert_allclose(held["estimate"], agreement.along(free, plain), atol=1e-12)
+    shared = held[agreement.PAIR].merge(free)
+    assume(len(shared))
+    pd.testing.assert_frame_equal(shared[agreement.PAIR].merge(held), shared)
+
+
+@pytest.mark.parametrize("left", [0, 1])
+def test_a_finding_whose_reference_group_is_gone_is_not_estimable(left):
+    noise = np.linspace(-0.01, 0.01, 5)
+    findings = audit_at(a=0.5 + noise, b=1 + noise, c=1.5 + noise).dia()
+    control = audit_at(a=np.full(left, 0.5), b=1 + noise, c=1.5 + noise).dia(pairs_of=findings)
+    assert agreement.confirmed(findings, control, 0.05, "paper").isna().all(axis=None)
 
 
 def test_balanced_rows_cut_each_expression_to_its_smallest_group():

@@ -113,7 +113,7 @@ def _probe_mix(audit: Audit, dia: pd.DataFrame, mix_labels: dict[str, str]) -> p
         for name, images in audit.probes.items()
         if name in mix_labels
     }
-    control = replace(audit, probes=probes).dia(probe_mix="common", probe_labels="expression")
+    control = replace(audit, probes=probes).dia(probe_mix="common", probe_labels="expression", pairs_of=dia)
     return _under(control, dia, audit.options).set_axis(["common_mix", "survives_common_mix"], axis=1)
 
 
@@ -125,7 +125,7 @@ def _untrained(inputs: Inputs, audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
     for repeat in range(UNTRAINED_SEEDS):
         encoder = inputs.model.untrained((audit.options.seed + repeat) % 2**32)
         probes = {name: embed(inputs.probes[name], encoder) for name in names}
-        control = replace(audit, test=embed(inputs.test, encoder), probes=probes).dia()
+        control = replace(audit, test=embed(inputs.test, encoder), probes=probes).dia(pairs_of=dia)
         runs.append(_under(control, dia, audit.options))
     by_row = pd.concat(runs).groupby(level=0)
     return pd.DataFrame(
@@ -144,7 +144,7 @@ def _centred(audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
 
 
 def _composition(audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
-    survives = _under(audit.dia(balanced=True), dia, audit.options)["survives"]
+    survives = _under(audit.dia(balanced=True, pairs_of=dia), dia, audit.options)["survives"]
     parts = audit.split(dia).join(survives.rename("survives_balancing"))
     # An expression seen in one group alone has nothing to be balanced with, which is not a composition of 0.
     possible = {attribute: has_two_groups(audit, attribute) for attribute in audit.labelled}

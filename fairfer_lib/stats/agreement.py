@@ -68,14 +68,14 @@ def towards(table: pd.DataFrame, group: str) -> pd.DataFrame:
 def confirmed(findings: pd.DataFrame, control: pd.DataFrame, alpha: float, rule: str) -> pd.DataFrame:
     """Each row of ``findings`` under a control: its signed value there, and whether it still stands.
 
-    A finding survives if at least half of it is left and it is still significant. Where the control has
-    another reference group and so did not test this pair, significance is read from the pair's ends:
-    the group must be significantly below that reference.
+    A finding survives if at least half of it is left and it is still significant. The control must have
+    tested the same pairs (``Audit.dia(pairs_of=...)``), since another pair's p-value says nothing of these.
     """
-    value = along(control, findings)
-    keys = [*CASE, "group"]
-    p_value = findings[keys].merge(control[[*keys, f"p_{rule}"]], how="left")[f"p_{rule}"].to_numpy()
-    survives = (value >= findings["estimate"] / 2) & (p_value <= alpha)
+    same = findings[PAIR].merge(control, how="left").set_axis(findings.index)
+    value = same["estimate"].where(findings["estimate"].notna())
+    if (value.isna() & findings["estimate"].notna() & along(control, findings).notna()).any():
+        raise ValueError("the control has other reference groups than the findings: compute it with pairs_of")
+    survives = (value >= findings["estimate"] / 2) & (same[f"p_{rule}"] <= alpha)
     return pd.DataFrame({"controlled": value, "survives": survives.astype("boolean").mask(value.isna())})
 
 

@@ -1,5 +1,6 @@
 """Association and differential association (DiA), through class means instead of all pairs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -105,8 +106,18 @@ def associations(test: Sample, probe: Sample) -> pd.DataFrame:
     )
 
 
-def compare(test: Sample, probe: Sample, options: Options, *, centred: bool = False) -> pd.DataFrame:
-    """The DiA table; ``centred`` first takes each group's mean over expressions off its associations."""
+def compare(
+    test: Sample,
+    probe: Sample,
+    options: Options,
+    *,
+    centred: bool = False,
+    references: Mapping[Any, Any] | None = None,
+) -> pd.DataFrame:
+    """The DiA table; ``centred`` first takes each group's mean over expressions off its associations.
+
+    ``references`` holds each expression's reference group fixed, whichever group is on top here.
+    """
     check_widths(test=test.vectors, probe=probe.vectors)
     check_groups(probe.labels)
     mixing = np.eye(len(test.labels))
@@ -114,8 +125,11 @@ def compare(test: Sample, probe: Sample, options: Options, *, centred: bool = Fa
         mixing -= test.units.estimable / max(test.units.estimable.sum(), 1)
     scores = probe.vectors.scores(mixing @ test.means) * test.units.estimable
     estimable = np.outer(test.units.estimable, probe.units.estimable)
+    held = (
+        probe.labels.names.get_indexer(list(map(references.get, test.labels.names))) if references else None
+    )
     rows = Comparisons(
-        probe.units.means(scores).T, estimable, np.broadcast_to(probe.units.images, estimable.shape)
+        probe.units.means(scores).T, estimable, np.broadcast_to(probe.units.images, estimable.shape), held
     )
 
     p_paper, statistic = np.full((2, len(rows.estimate)), np.nan)

@@ -20,16 +20,22 @@ class Comparisons:
     """Each expression's reference group against each other group.
 
     ``levels``, ``estimable`` and ``counts`` are expressions by groups. The reference is the estimable
-    group with the highest level, the first of them in a tie.
+    group with the highest level, the first of them in a tie. ``held`` names another for each expression
+    (-1 for none), and estimates can then be negative.
     """
 
-    def __init__(self, levels: np.ndarray, estimable: np.ndarray, counts: np.ndarray) -> None:
+    def __init__(
+        self, levels: np.ndarray, estimable: np.ndarray, counts: np.ndarray, held: np.ndarray | None = None
+    ) -> None:
         ranked = np.where(estimable, levels, -np.inf)
         references = (ranked >= ranked.max(axis=1, keepdims=True) - ROUNDING).argmax(axis=1)
+        if held is not None:
+            references = np.where(held >= 0, held, references)
         self.expression, self.group = np.nonzero(np.arange(levels.shape[1]) != references[:, None])
         self.reference = references[self.expression]
-        self.estimable = estimable[self.expression, self.group]
-        self.estimate = np.maximum(np.subtract(*self.sides(levels)), 0)
+        self.estimable = np.logical_and(*self.sides(estimable))
+        differences = np.subtract(*self.sides(levels))
+        self.estimate = np.maximum(differences, 0) if held is None else differences
         self._counts = counts
 
     def sides(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

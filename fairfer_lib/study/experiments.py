@@ -192,7 +192,7 @@ def smaller_probes(audit: Audit, full: pd.DataFrame, sizes: Sequence[int], repea
         part = (
             quick(audit)
             .with_rows(probes={probe: rng.permutation(len(audit.probes[probe]))[:size]})
-            .dia(probe)
+            .dia(probe, pairs_of=full)
         )
         same_sign = agreement.along(part, findings) > 0
         found = agreement.confirmed(findings, part, audit.options.alpha, audit.options.rule)[

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairfer_lib.audit import UNTRAINED_SEEDS, Audit, in_order
+from fairfer_lib.audit import UNTRAINED_SEEDS, Audit, in_order, with_two_groups
 from fairfer_lib.data.labels import map_predictions
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.errors import InputError
@@ -76,8 +76,7 @@ class Study:
     @property
     def labelled(self) -> list[str]:
         """The attributes for which the test set has labels."""
-        test = self.images("test").table
-        return [name for name in self.attributes if name in test and test[name].nunique() > 1]
+        return with_two_groups(self.images("test").table, self.attributes)
 
     def train(
         self, recipe: Recipe, images: str = "training", target: str = "expression", offset: int = 0

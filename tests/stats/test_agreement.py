@@ -74,3 +74,8 @@ def test_joined_tables_are_corrected_across_each_other():
     assert joined["p_corrected"].tolist()[:4] == pytest.approx([0.03, 0.9, 0.03, 0.06])
     assert joined["validated"].tolist()[:4] == [0.10, 0, 0.20, 0]
     assert set(joined["family"]) == {"three models"}
+
+
+def test_another_pairs_p_value_cannot_confirm_a_finding():
+    with pytest.raises(ValueError, match="other reference groups"):
+        agreement.confirmed(TRUTH, METHOD, 0.05, "corrected")
