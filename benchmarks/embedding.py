@@ -12,6 +12,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+# Torch's default. The library would shorten it, which slows the bare passes by a few percent.
+os.environ["KMP_BLOCKTIME"] = "200"
+
 import numpy as np
 import pandas as pd
 import timm
