@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -90,7 +91,17 @@ class Inference:
             seconds.append(time.perf_counter() - started)
             yield rows, embeddings, predicted
             if self.fast and len(seconds) == TIMED_BATCHES and compiling_repays(seconds, len(groups)):
-                self.compiled = torch.compile(self.module, dynamic=False)
+                self._compile(pixels)
+
+    def _compile(self, pixels: torch.Tensor) -> None:
+        self.compiled = torch.compile(self.module, dynamic=False)
+        try:
+            self(pixels)  # The compiler runs, and so can fail, only on the first call.
+        except InputError as error:
+            self.compiled = None
+            warnings.warn(
+                f"compiling failed, so the job goes on without: {error.__cause__ or error}", stacklevel=1
+            )
 
     @torch.inference_mode()
     def __call__(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
@@ -112,7 +123,7 @@ class Inference:
     def _forward(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
         inputs = self.network.preprocessing.normalise(pixels.to(self.device))
         # A short batch would be compiled all over again.
-        module = self.compiled if self.compiled and len(pixels) == self.batch_size else self.module
+        module = self.module if self.compiled is None or len(pixels) < self.batch_size else self.compiled
         with torch.autocast(self.device.type, torch.float16, enabled=self.fast):
             embeddings, scores = module(inputs)
         classes = self.network.classes

@@ -83,6 +83,11 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     """Seed torch for a block, and leave the caller's random numbers as they were."""
     with torch.random.fork_rng(devices=[device] if device and device.type == "cuda" else []):
         torch.default_generator.manual_seed(seed)
-        if device and device.type != "cpu":
-            getattr(torch, device.type).manual_seed(seed)
+        if device and device.type == "cuda":
+            with torch.cuda.device(
+                device
+            ):  # Otherwise the seed goes to the current GPU, whichever is in use.
+                torch.cuda.manual_seed(seed)
+        elif device and device.type == "mps":
+            torch.mps.manual_seed(seed)
         yield

@@ -33,5 +33,7 @@ def one_core_each() -> Iterator[ThreadPoolExecutor]:
     try:
         yield pool
     finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(threads)  # The workers' setting has also become that of every later thread.
+        try:
+            pool.shutdown(cancel_futures=True)
+        finally:  # Even on a second Ctrl-C: the workers' setting has also become that of every later thread.
+            torch.set_num_threads(threads)

@@ -1,5 +1,7 @@
 """The logic of the fast GPU path, run on the CPU."""
 
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from fairfer_lib.models import inference
 from fairfer_lib.models.batches import Decoder
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.gpu_decoding import DeviceDecoder, plain_jpeg
+from fairfer_lib.models.network import seeded
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.preprocessing import Preprocessing
 from fairfer_lib.models.spec import Input
@@ -71,10 +74,12 @@ def test_only_long_jobs_are_compiled():
     assert inference.compiling_repays(slow_start, batches=4000)
 
 
-def test_the_fast_path_agrees_and_is_cached_apart(images, spec, computed, monkeypatch):
+@pytest.fixture
+def compile_with(images, monkeypatch):
+    """Turn on the fast path for JPEGs, and give torch's own compiler the backend that is passed."""
     for path in map(Path, images.table["path"]):
         Image.open(path).copy().save(path, format="JPEG")
-    start, compiled = inference.Inference.__init__, []
+    start = inference.Inference.__init__
 
     def as_if_on_cuda(self, network, device, batch_size, fast_gpu):
         start(self, network, device, batch_size, fast_gpu)
@@ -82,13 +87,55 @@ def test_the_fast_path_agrees_and_is_cached_apart(images, spec, computed, monkey
 
     monkeypatch.setattr(inference.Inference, "__init__", as_if_on_cuda)
     monkeypatch.setattr(inference, "COMPILE_SECONDS", 0)
-    monkeypatch.setattr(torch, "compile", lambda module, **_: lambda x: compiled.append(len(x)) or module(x))
     monkeypatch.setenv("FAIRFER_FAST_GPU", "1")
+    yield lambda backend: monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    torch.compiler.reset()
+
+
+def test_the_fast_path_agrees_and_is_cached_apart(images, spec, computed, compile_with):
+    compiled = []
+
+    def counting(graph, _):
+        def run(*inputs):
+            outputs = graph(*inputs)
+            compiled.append(len(outputs[0]))
+            return outputs
+
+        return run
+
+    compile_with(counting)
     fast = embed(images, spec, batch_size=7).embeddings
-    assert compiled == [7]  # Five batches are timed, and the seventh is short.
+    assert compiled == [7, 7]  # The fifth batch again, to compile, and the sixth. The seventh is short.
+    computed.clear()
     embed(images, spec)
-    assert sum(computed) == 48
+    assert not computed
     full = embed(images, spec, fast_gpu=False).embeddings
-    assert sum(computed) == 96
+    assert sum(computed) == 48
     assert not np.array_equal(fast, full)
     assert torch.cosine_similarity(torch.tensor(fast), torch.tensor(full)).min() > 0.999
+
+
+def test_a_job_outlives_a_broken_compiler(images, spec, compile_with):
+    def broken(*_):
+        raise RuntimeError("no C compiler")
+
+    compile_with(broken)
+    with pytest.warns(UserWarning, match=r"(?s)compiling failed.*no C compiler"):
+        fast = embed(images, spec, batch_size=7).embeddings
+    np.testing.assert_allclose(fast, embed(images, spec, fast_gpu=False).embeddings, atol=0.01)
+
+
+def test_the_seed_goes_to_the_gpu_in_use(monkeypatch):
+    current, seeds = [0], {}
+
+    @contextmanager
+    def switch_to(device):
+        current.append(device.index)
+        yield
+        current.pop()
+
+    monkeypatch.setattr(torch.cuda, "device", switch_to)
+    monkeypatch.setattr(torch.cuda, "manual_seed", lambda seed: seeds.update({current[-1]: seed}))
+    monkeypatch.setattr(torch.random, "fork_rng", lambda devices, fork=torch.random.fork_rng: fork([]))
+    with seeded(7, torch.device("cuda:1")):
+        assert seeds == {1: 7}
