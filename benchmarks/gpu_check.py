@@ -1,10 +1,13 @@
-"""Measure the fast GPU path against its targets, on JPEGs made here. Exits with 1 if one is missed."""
+"""Measure the GPU paths against their targets, on JPEGs made here. Exits with 1 if one is missed."""
 
 import argparse
+import os
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import timm
@@ -15,7 +18,11 @@ from torchvision import transforms
 
 from fairfer_lib import dia
 from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.models import inference
+from fairfer_lib.models.embed import embed
+from fairfer_lib.models.recipe import Recipe
 from fairfer_lib.models.spec import Input, ModelSpec
+from fairfer_lib.models.train import trained
 
 SWIN_B, RESNET_50 = "swin_base_patch4_window7_224", "resnet50"
 
@@ -63,6 +70,27 @@ def estimates(embeddings: np.ndarray) -> np.ndarray:
     return table.sort_values("expression")["estimate"].to_numpy()
 
 
+def compiled_embeddings(images: Manifest, spec: ModelSpec, device: str) -> np.ndarray:
+    """Compile although the job is too short to repay it, and stop if that fails."""
+    with patch.object(inference, "COMPILE_SECONDS", 0), warnings.catch_warnings():
+        warnings.filterwarnings("error", "compiling failed")
+        return embed_uncached(
+            images, spec, device=device, fast_gpu=True, batch_size=max(len(images) // 16, 1)
+        )
+
+
+def learnt_accuracy(images: Manifest, device: str, fast_gpu: bool) -> float:
+    """Train a model to tell whether an image is more red than blue, and score it on those images."""
+    means = np.array([np.mean(Image.open(path), axis=(0, 1)) for path in images.table["path"]])
+    labelled = Manifest(images.table.assign(hue=np.where(means[:, 0] > means[:, 2], "red", "blue")))
+    recipe = Recipe(pretrained=False, input=Input(size=32), batch_size=32, validation=0)
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["FAIRFER_CACHE"] = cache
+        model = trained(labelled, recipe, target="hue", progress=False, device=device, fast_gpu=fast_gpu)
+        table = embed(labelled, model, device=device, progress=False).table
+    return (table["prediction"] == table["hue"]).mean()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=100_000)
@@ -102,11 +130,21 @@ def main() -> int:
                     f"{rate / peer:.1f} times a plain DataLoader's {peer:,.0f} (target 6)", rate >= 6 * peer
                 )
 
-            fast = fast[: len(sample)]
-            cosine = torch.cosine_similarity(torch.tensor(fast), torch.tensor(exact)).min().item()
-            report(f"lowest cosine to the CPU's embedding {cosine:.5f} (target 0.999)", cosine >= 0.999)
-            change = np.abs(estimates(fast) - estimates(exact)).max()
-            report(f"largest change in DiA {change:.6f} (target 0.001)", change <= 0.001)
+            paths = {
+                "fast": fast[: len(sample)],
+                "compiled": compiled_embeddings(sample, spec, device),
+                "default": embed_uncached(sample, spec, device=device, fast_gpu=False),
+            }
+            for name, found in paths.items():
+                cosine = torch.cosine_similarity(torch.tensor(found), torch.tensor(exact)).min().item()
+                report(f"{name}: lowest cosine to the CPU's {cosine:.5f} (target 0.999)", cosine >= 0.999)
+                change = np.abs(estimates(found) - estimates(exact)).max()
+                report(f"{name}: largest change in DiA {change:.6f} (target 0.001)", change <= 0.001)
+
+        print("Training")
+        for name, fast_gpu in (("default", False), ("fast", True)):
+            accuracy = learnt_accuracy(sample, device, fast_gpu)
+            report(f"{name}: {accuracy:.0%} on a task where chance is 50% (target 75%)", accuracy >= 0.75)
     return 0 if all(met) else 1
 
 
