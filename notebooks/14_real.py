@@ -136,25 +136,43 @@ page.say(
 # cannot confirm. The counts are not independent evidence: they repeat a few gaps over two similar models
 # and two probes.
 #
-# ## Are the two confounds there?
+# ## Do the mixes of the two sets matter here?
 #
-# Chapter 10's confound needs a probe whose groups show different expressions. Chapter 8's needs a test set
-# whose groups give different values of DiA, so that their mix matters.
+# Chapter 10 showed that DiA moves when the probe's groups show different expressions. Do they, in the real
+# probes?
 
 # %%
 mixes = (
     runs[MAIN_RUN]["probe_mix"]
-    .assign(row=lambda rows: rows["probe"] + ": " + rows["group"])
-    .pivot(index="row", columns="shown", values="images")
+    .pivot(index=["probe", "group"], columns="shown", values="images")
     .fillna(0)
 )
 page.show(
-    charts.stacked_shares(mixes, "share of the group"),
+    charts.stacked_shares(
+        mixes.set_axis([": ".join(key) for key in mixes.index]), "share of the group"
+    ),
     "Each probe's expressions, model-labelled by the checkpoint (recorded)",
 )
+happy = (mixes["happiness"] / mixes.sum(axis=1)).unstack()
+page.say(
+    "The share of faces labelled happy:",
+    "; ".join(
+        f"{row.female:.0%} of women and {row.male:.0%} of men in {row.Index}"
+        for row in happy.itertuples()
+    )
+    + ".",
+)
 
+# %% [markdown]
+# Chapter 8 showed that DiA also moves with the test set's mix of groups. We take the gap of the largest size
+# for each run and probe, and compute it twice: from the women of the *test set* alone, and from its men. The
+# gap itself always compares the *probe's* women with the probe's men.
+
+# %%
 ends = stack({name: runs[name]["test_sweep"] for name in labelled}, "run")
 ends["case"] = ends["run"] + ": " + ends["expression"]
+reference = ends.groupby(["run", "probe"])["group"].transform("first")
+ends["DiA"] *= np.where(reference == "female", 1, -1)
 page.show(
     charts.dots(
         ends.assign(faces=ends["group"] + " test faces only"),
@@ -162,18 +180,23 @@ page.show(
         "case",
         series="faces",
         panel="probe",
+        title="DiA, probe's female minus male",
     ),
-    "The largest DiA of each run and probe, from one group of the test set at a time (recorded)",
+    "One gap for each run and probe, from one group of the test set at a time (recorded)",
 )
-span = ends.groupby(["run", "probe"])["DiA"].agg(["min", "max"])
+span = ends.groupby(["case", "probe"])["DiA"].agg(["min", "max"])
+span = span.join(
+    plain[plain["method"].str.startswith("DiA")].set_index(["case", "probe"])["gap"]
+)
+swing = (span["max"] - span["min"]) / span["gap"].abs()
 page.say(
-    f"The test set's mix could reverse {((span['min'] < 0) & (span['max'] > 0)).sum()} of these {len(span)} gaps.",
-    f"It could move one by at most {(span['max'] - span['min']).max():.3f}.",
+    f"From one extreme of the test set's mix to the other, these gaps move by {swing.min():.0%} to {swing.max():.0%} of their size.",
+    f"{((span['min'] < 0) & (span['max'] > 0)).sum()} of the {len(span)} change sign.",
 )
 
 # %% [markdown]
-# **What to see.** In the first chart, compare the share of happy faces between the two groups of one probe.
-# In the second, any mix of the test set gives a DiA between the two markers of a row.
+# **What to see.** Any mix of the test set gives a DiA between the two markers of a row. Smaller gaps were not
+# swept, and may be easier to reverse.
 #
 # ## What survives the controls?
 
