@@ -116,6 +116,8 @@ def _read_embedded(path: Path, classes: Sequence[str] | None, exclude: Path | No
         if "path" not in images.table or images.table["path"].isna().any():
             raise InputError(f"{path} does not give every image's path, so --exclude cannot be applied.")
         images = images.select(images.table.index.isin(without_excluded(images.table, exclude, notes).index))
+        if not len(images):
+            raise InputError(f"{path}: {exclude.name} leaves none of its images.")
     table = images.table.replace(dict.fromkeys(columns, names)) if names else images.table
     return _noted(replace(images, table=table), *notes)
 

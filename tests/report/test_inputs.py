@@ -140,6 +140,8 @@ def test_excluded_images_leave_embedding_tables_too(audit, faces, tmp_path):
     assert "left out 2 listed images" in done.text
     assert "no image here matches absent.jpg" in done.text
     assert "--exclude cannot be applied" in audit(named, faces(), "--exclude", tmp_path / "skip.txt").error
+    (tmp_path / "skip.txt").write_text("\n".join(named[1]["path"]))
+    assert "leaves none of its images" in audit(named, named, "--exclude", tmp_path / "skip.txt").error
 
 
 def test_an_embedding_table_takes_no_other_labels(audit, faces, tmp_path):
