@@ -99,7 +99,7 @@ class Audit:
         the column ``probe_labels``. What a control cannot do with the data is not estimable.
 
         ``pairs_of`` keeps the reference groups of an earlier table, so that its findings are the ones
-        tested again. A gap that has turned round is then negative.
+        tested again. A gap that has turned round is then negative, and never significant.
         """
         names, tables = probes or tuple(self.probes), {}
         as_given = sample_of(self.test, "expression")

@@ -127,6 +127,24 @@ def test_holding_the_pairs_changes_no_gap_and_no_pair_already_tested(seed, n_gro
     pd.testing.assert_frame_equal(shared[agreement.PAIR].merge(held), shared)
 
 
+def test_a_gap_that_turns_round_is_negative_and_no_finding():
+    noise = np.linspace(-0.01, 0.01, 8)
+    findings = audit_at(a=0.5 + noise, b=1 + noise).dia()
+    control = audit_at(a=1 + noise, b=0.5 + noise).with_options(rule="corrected").dia(pairs_of=findings)
+    (row,) = control.itertuples()
+    assert row.estimate == pytest.approx(-findings["estimate"][0])
+    assert row.p_corrected < 0.05 and not row.significant and row.validated == 0
+
+
+def test_each_probes_findings_meet_that_probes_control():
+    probes = {name: audit_of(seed, tie=0.3).probes["probe"] for seed, name in enumerate("xy")}
+    audit = Audit(audit_of(9).test, probes, ["coat"], Options(n_permutations=1))
+    plain = audit.dia()
+    control = audit.dia(probe_mix="common", pairs_of=plain)
+    outcome = agreement.confirmed(plain, control, 0.05, "corrected")
+    assert outcome["controlled"].tolist() == control["estimate"].tolist()
+
+
 @pytest.mark.parametrize("left", [0, 1])
 def test_a_finding_whose_reference_group_is_gone_is_not_estimable(left):
     noise = np.linspace(-0.01, 0.01, 5)

@@ -97,14 +97,7 @@ def _mix_labels(probe: EmbeddingTable) -> str | None:
 
 
 def _under(control: pd.DataFrame, dia: pd.DataFrame, options: Options) -> pd.DataFrame:
-    """``confirmed`` for each probe's rows, with NA where the control could not estimate them."""
-    control = control.dropna(subset="estimate")
-    parts = [
-        confirmed(dia[dia["probe"] == probe], rows, options.alpha, options.rule)
-        for probe, rows in control.groupby("probe")
-    ]
-    table = pd.concat(parts) if parts else pd.DataFrame(columns=["controlled", "survives"])
-    return table.reindex(dia.index).astype({"controlled": float, "survives": "boolean"})
+    return confirmed(dia, control, options.alpha, options.rule)
 
 
 def _probe_mix(audit: Audit, dia: pd.DataFrame, mix_labels: dict[str, str]) -> pd.DataFrame:

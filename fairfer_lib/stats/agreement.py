@@ -71,10 +71,13 @@ def confirmed(findings: pd.DataFrame, control: pd.DataFrame, alpha: float, rule:
     A finding survives if at least half of it is left and it is still significant. The control must have
     tested the same pairs (``Audit.dia(pairs_of=...)``), since another pair's p-value says nothing of these.
     """
-    same = findings[PAIR].merge(control, how="left").set_axis(findings.index)
-    value = same["estimate"].where(findings["estimate"].notna())
-    if (value.isna() & findings["estimate"].notna() & along(control, findings).notna()).any():
+    case = ["probe", *CASE] if "probe" in findings and "probe" in control else CASE
+    control = control.dropna(subset="estimate")
+    tops = findings.dropna(subset="estimate")[[*case, "reference"]].rename(columns={"reference": "group"})
+    if len(tops.merge(control)):
         raise ValueError("the control has other reference groups than the findings: compute it with pairs_of")
+    same = findings[[*case, "reference", "group"]].merge(control, how="left").set_axis(findings.index)
+    value = same["estimate"].astype(float).where(findings["estimate"].notna())
     survives = (value >= findings["estimate"] / 2) & (same[f"p_{rule}"] <= alpha)
     return pd.DataFrame({"controlled": value, "survives": survives.astype("boolean").mask(value.isna())})
 

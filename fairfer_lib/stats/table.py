@@ -61,7 +61,8 @@ class Comparisons:
 
 
 def _decision(estimate: np.ndarray, p_value: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
-    significant = p_value <= alpha
+    # The corrected test is two-sided, but a gap that a control has turned round is no finding for its row.
+    significant = (p_value <= alpha) & (estimate >= 0)
     return {"significant": significant, "validated": estimate * significant}
 
 
