@@ -8,8 +8,9 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 # Torch's default. The library would shorten it, which slows the bare passes by a few percent.
@@ -54,9 +55,15 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - started
 
 
-def embed_uncached(images: Manifest, spec: ModelSpec, **options: object) -> np.ndarray:
+@contextmanager
+def empty_cache() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["FAIRFER_CACHE"] = cache
+        yield
+
+
+def embed_uncached(images: Manifest, spec: ModelSpec, **options: object) -> np.ndarray:
+    with empty_cache():
         return embed(images, spec, progress=False, **options).embeddings
 
 

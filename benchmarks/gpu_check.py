@@ -1,7 +1,6 @@
 """Measure the GPU paths against their targets, on JPEGs made here. Exits with 1 if one is missed."""
 
 import argparse
-import os
 import sys
 import tempfile
 import time
@@ -12,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 import timm
 import torch
-from embedding import embed_uncached, make_jpegs, seconds
+from embedding import embed_uncached, empty_cache, make_jpegs, seconds
 from PIL import Image
 from torchvision import transforms
 
@@ -84,8 +83,7 @@ def learnt_accuracy(images: Manifest, device: str, fast_gpu: bool) -> float:
     means = np.array([np.mean(Image.open(path), axis=(0, 1)) for path in images.table["path"]])
     labelled = Manifest(images.table.assign(hue=np.where(means[:, 0] > means[:, 2], "red", "blue")))
     recipe = Recipe(pretrained=False, input=Input(size=32), batch_size=32, validation=0)
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["FAIRFER_CACHE"] = cache
+    with empty_cache():
         model = trained(labelled, recipe, target="hue", progress=False, device=device, fast_gpu=fast_gpu)
         table = embed(labelled, model, device=device, progress=False).table
     return (table["prediction"] == table["hue"]).mean()

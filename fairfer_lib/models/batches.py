@@ -11,7 +11,7 @@ from fairfer_lib.data.images import refuse_damaged
 from fairfer_lib.errors import InputError
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.preprocessing import Preprocessing
-from fairfer_lib.models.threads import in_order
+from fairfer_lib.models.threads import map_ahead
 
 
 class Batch(NamedTuple):
@@ -40,7 +40,7 @@ class Decoder:
                 # Decoding beside the model would take its cores, and OpenMP crawls when it must share.
                 yield from (self.decode(rows, pool) for rows in groups)
             else:
-                yield from in_order(beside, lambda rows: self.decode(rows, pool), groups, ahead=1)
+                yield from map_ahead(beside, lambda rows: self.decode(rows, pool), groups, ahead=1)
 
     def decode(self, rows: Sequence[int], pool: ThreadPoolExecutor) -> Batch:
         shares = pool.map(self._read, np.array_split(np.asarray(rows, int), self.threads))

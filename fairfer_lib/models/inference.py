@@ -20,7 +20,7 @@ from fairfer_lib.models.gpu_decoding import DeviceDecoder
 from fairfer_lib.models.network import Network
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.store import Results, ShardWriter
-from fairfer_lib.models.threads import in_order, one_core_each
+from fairfer_lib.models.threads import map_ahead, one_core_each
 
 CPU_BATCH, GPU_BATCH = 64, 256
 # Larger batches on the CPU spend their time on fresh memory pages, and smaller ones on rearranging weights.
@@ -79,7 +79,7 @@ class Inference:
 
         ahead = 2 * torch.get_num_threads()
         with one_core_each() as pool:
-            yield from filter(None, in_order(pool, answer, groups, ahead))
+            yield from filter(None, map_ahead(pool, answer, groups, ahead))
 
     def _in_turn(self, decoder: Decoder, groups: list[Sequence[int]]) -> Generator[Answers, None, None]:
         seconds: list[float] = []

@@ -84,9 +84,8 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
     with torch.random.fork_rng(devices=[device] if device and device.type == "cuda" else []):
         torch.default_generator.manual_seed(seed)
         if device and device.type == "cuda":
-            with torch.cuda.device(
-                device
-            ):  # Otherwise the seed goes to the current GPU, whichever is in use.
+            # The seed goes to the current GPU, which need not be the one in use.
+            with torch.cuda.device(device):
                 torch.cuda.manual_seed(seed)
         elif device and device.type == "mps":
             torch.mps.manual_seed(seed)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib.audit import with_two_groups
 from fairfer_lib.data.ages import age_span
 from fairfer_lib.data.columns import canonical_split, name_codes
 from fairfer_lib.data.embedding_table import is_embedding_table, read_embedding_table
@@ -69,7 +70,7 @@ def read_inputs(
     test_set = _grouped(test_set, test_name, parts, groupings)
     probe_sets = {name: _grouped(images, name, parts, groupings) for name, images in probe_sets.items()}
     for name, images in probe_sets.items():
-        if not any(images.table[attribute].nunique() > 1 for attribute in parts if attribute in images.table):
+        if not with_two_groups(images.table, parts):
             raise InputError(f"The probe {name} needs two groups of at least one of: {some_of(parts, 20)}.")
     splits = {canonical_split(test_name), *test_set.table.get("split", pd.Series()).dropna()}
     return Inputs(test_name, test_set, probe_sets, list(parts), spec, predictions, "train" in splits)

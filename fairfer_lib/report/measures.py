@@ -13,7 +13,7 @@ from fairfer_lib.models.embed import embed
 from fairfer_lib.models.spec import ModelSpec
 from fairfer_lib.report.accuracy import Accuracy, measure_accuracy
 from fairfer_lib.report.inputs import Inputs
-from fairfer_lib.stats.agreement import along, confirmed
+from fairfer_lib.stats.agreement import confirmed
 from fairfer_lib.stats.inputs import Options
 from fairfer_lib.stats.table import COLUMNS
 
@@ -96,10 +96,6 @@ def _mix_labels(probe: EmbeddingTable) -> str | None:
     return next((column for column in ("expression", "prediction") if complete.get(column)), None)
 
 
-def _under(control: pd.DataFrame, dia: pd.DataFrame, options: Options) -> pd.DataFrame:
-    return confirmed(dia, control, options.alpha, options.rule)
-
-
 def _probe_mix(audit: Audit, dia: pd.DataFrame, mix_labels: dict[str, str]) -> pd.DataFrame:
     probes = {
         name: replace(images, table=images.table.assign(expression=images.table[mix_labels[name]]))
@@ -107,7 +103,8 @@ def _probe_mix(audit: Audit, dia: pd.DataFrame, mix_labels: dict[str, str]) -> p
         if name in mix_labels
     }
     control = replace(audit, probes=probes).dia(probe_mix="common", probe_labels="expression", pairs_of=dia)
-    return _under(control, dia, audit.options).set_axis(["common_mix", "survives_common_mix"], axis=1)
+    outcome = confirmed(dia, control, audit.options.alpha, audit.options.rule)
+    return outcome.set_axis(["common_mix", "survives_common_mix"], axis=1)
 
 
 def _untrained(inputs: Inputs, audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
@@ -119,7 +116,7 @@ def _untrained(inputs: Inputs, audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
         encoder = inputs.model.untrained((audit.options.seed + repeat) % 2**32)
         probes = {name: embed(inputs.probes[name], encoder) for name in names}
         control = replace(audit, test=embed(inputs.test, encoder), probes=probes).dia(pairs_of=dia)
-        runs.append(_under(control, dia, audit.options))
+        runs.append(confirmed(dia, control, audit.options.alpha, audit.options.rule))
     by_row = pd.concat(runs).groupby(level=0)
     return pd.DataFrame(
         {
@@ -131,13 +128,13 @@ def _untrained(inputs: Inputs, audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
 
 def _centred(audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
     # Only the estimates are kept, so shuffles would be wasted.
-    control = audit.with_options(n_permutations=1).dia(centred=True)
-    parts = [along(rows, dia[dia["probe"] == probe]) for probe, rows in control.groupby("probe")]
-    return pd.concat(parts).to_frame("centred")
+    control = audit.with_options(n_permutations=1).dia(centred=True, pairs_of=dia)
+    return confirmed(dia, control, audit.options.alpha, audit.options.rule)["controlled"].to_frame("centred")
 
 
 def _composition(audit: Audit, dia: pd.DataFrame) -> pd.DataFrame:
-    survives = _under(audit.dia(balanced=True, pairs_of=dia), dia, audit.options)["survives"]
+    control = audit.dia(balanced=True, pairs_of=dia)
+    survives = confirmed(dia, control, audit.options.alpha, audit.options.rule)["survives"]
     parts = audit.split(dia).join(survives.rename("survives_balancing"))
     # An expression seen in one group alone has nothing to be balanced with, which is not a composition of 0.
     possible = {attribute: has_two_groups(audit, attribute) for attribute in audit.labelled}

@@ -194,10 +194,8 @@ def smaller_probes(audit: Audit, full: pd.DataFrame, sizes: Sequence[int], repea
             .with_rows(probes={probe: rng.permutation(len(audit.probes[probe]))[:size]})
             .dia(probe, pairs_of=full)
         )
-        same_sign = agreement.along(part, findings) > 0
-        found = agreement.confirmed(findings, part, audit.options.alpha, audit.options.rule)[
-            "survives"
-        ].fillna(False)
+        outcome = agreement.confirmed(findings, part, audit.options.alpha, audit.options.rule)
+        same_sign, found = outcome["controlled"] > 0, outcome["survives"].fillna(False)
         rows.append(
             {"probe images": size, "same sign": same_sign.mean(), "found again": found.astype(float).mean()}
         )

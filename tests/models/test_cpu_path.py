@@ -15,7 +15,7 @@ from fairfer_lib.models.embed import embed
 from fairfer_lib.models.folding import fold_batch_norm
 from fairfer_lib.models.inference import Inference
 from fairfer_lib.models.spec import Input
-from fairfer_lib.models.threads import in_order
+from fairfer_lib.models.threads import map_ahead
 from fairfer_lib.models.timm_models import PreLogits
 
 
@@ -136,5 +136,5 @@ def test_a_failure_stops_the_job_and_gives_torch_its_threads_back(images, spec, 
 def test_work_runs_only_so_far_ahead():
     items = iter(range(100))
     with ThreadPoolExecutor(2) as pool:
-        assert next(in_order(pool, str, items, ahead=3)) == "0"
+        assert next(map_ahead(pool, str, items, ahead=3)) == "0"
     assert next(items) == 4
