@@ -33,10 +33,11 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from fairfer_lib import charts, dia, ieat
+from fairfer_lib import dia, ieat
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.study.experiments import stack
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

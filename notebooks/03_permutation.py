@@ -33,13 +33,13 @@ seed = 0
 from itertools import combinations
 
 import numpy as np
-from fairfer_lib import charts
-from fairfer_lib.audit import sample_of
+from fairfer_lib.audit.audit import sample_of
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.stats.permutation import Contrasts, family_null, pair_null
 from fairfer_lib.stats.table import decide
 from fairfer_lib.study import experiments
-from fairfer_lib.teaching.checks import check
 from scipy.special import ndtri
 
 run = page.open_study(globals())

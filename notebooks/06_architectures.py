@@ -32,10 +32,10 @@ seed = 0
 
 # %% tags=["setup"]
 import numpy as np
-from fairfer_lib import charts
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.study import experiments
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

@@ -31,11 +31,11 @@ seed = 0
 
 # %% tags=["setup"]
 import pandas as pd
-from fairfer_lib import charts, explorers
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts, explorers
 from fairfer_lib.stats.table import decide
 from fairfer_lib.study import experiments
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

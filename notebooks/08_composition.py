@@ -34,13 +34,13 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from fairfer_lib import charts, explorers
-from fairfer_lib.audit import gaps, labels_of, sample_of
+from fairfer_lib.audit.audit import gaps, labels_of, sample_of
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts, explorers
 from fairfer_lib.stats import agreement, controls
 from fairfer_lib.stats.association import associations
 from fairfer_lib.study import experiments
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

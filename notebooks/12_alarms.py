@@ -33,12 +33,13 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from fairfer_lib import charts, dia
+from fairfer_lib import dia
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.stats.simulate import dia_inputs
 from fairfer_lib.stats.table import decide
 from fairfer_lib.study import experiments
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

@@ -35,13 +35,13 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from fairfer_lib import charts
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.stats import agreement
 from fairfer_lib.study import experiments
 from fairfer_lib.study.benchmark import at_dials, pools
 from fairfer_lib.study.experiments import stack
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

@@ -32,14 +32,14 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from fairfer_lib import charts
 from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.stats import agreement
 from fairfer_lib.stats.table import decide
 from fairfer_lib.study.evidence import gather
 from fairfer_lib.study.experiments import stack
 from fairfer_lib.study.recorded import recorded_provenance, recorded_runs
-from fairfer_lib.teaching.checks import check
 
 run = page.open_study(globals())
 

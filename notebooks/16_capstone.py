@@ -41,11 +41,11 @@ seed = 0
 
 # %% tags=["setup"]
 import numpy as np
-from fairfer_lib import charts
 from fairfer_lib.book import page
+from fairfer_lib.book.capstone.mystery import BUDGET, Case, practice_case
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts
 from fairfer_lib.stats import agreement
-from fairfer_lib.teaching.checks import check
-from fairfer_lib.teaching.mystery import BUDGET, Case, practice_case
 
 run = page.open_study(globals())
 

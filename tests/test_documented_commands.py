@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from fairfer_lib._utils.resources import SOURCES
 from fairfer_lib.book.chapters import chapter_names, read_chapter, tagged
 from fairfer_lib.data.drawn import drawn_set
-from fairfer_lib.resources import SOURCES
 from tests import replicas
 from tests.small import FEW_SEEDS, ONE_EPOCH, SMALL_DRAWN
 
@@ -166,7 +166,7 @@ def test_the_installed_package_works_outside_the_checkout(folder, tmp_path, orig
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     script = f"""
     export PYTHONPATH={target}
-    {sys.executable} -c 'from fairfer_lib.resources import SOURCES; assert "installed" in SOURCES.parts'
+    {sys.executable} -c 'import fairfer_lib; assert "/installed/" in fairfer_lib.__file__'
     fairfer book --only real
     cp -r {folder}/utkface.parquet {folder}/my-model .
     fairfer audit --test {folder}/data/fer2013 --probe utkface.parquet --model my-model/model.yml --out audit

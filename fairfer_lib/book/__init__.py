@@ -1,1 +1,1 @@
-"""Run the chapters and build the site."""
+"""Run the chapters and build the site; page helpers, exercises and the capstone."""

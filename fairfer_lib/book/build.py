@@ -10,18 +10,18 @@ from pathlib import Path
 import nbformat
 import yaml
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.resources import SOURCES
 from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter, tagged
 from fairfer_lib.book.execute import execute_all
+from fairfer_lib.book.exercises import for_students, without_solutions
 from fairfer_lib.book.layout import as_page, not_run
 from fairfer_lib.book.status import status_page
-from fairfer_lib.errors import InputError
-from fairfer_lib.markup import chart_script
-from fairfer_lib.outputs import staged_output
-from fairfer_lib.resources import SOURCES
+from fairfer_lib.display.markup import chart_script
 from fairfer_lib.stats.shuffles import thread_count
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study
-from fairfer_lib.teaching.exercises import for_students, without_solutions
 
 INSTRUCTORS_PAGE = "book/instructors"
 MAX_WORKERS = 4

@@ -6,9 +6,9 @@ from typing import Any
 import jupytext
 from nbformat import NotebookNode
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.resources import NOTEBOOKS, SOURCES
-from fairfer_lib.schema import read_yaml
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.resources import NOTEBOOKS, SOURCES
+from fairfer_lib._utils.settings import read_yaml
 
 
 def contents() -> dict[str, Any]:

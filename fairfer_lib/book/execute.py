@@ -18,7 +18,7 @@ from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.study.parameters import Parameters
 
 

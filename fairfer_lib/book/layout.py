@@ -7,9 +7,9 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from fairfer_lib.book.chapters import tagged
+from fairfer_lib.book.exercises import blanked, exercise_id
 from fairfer_lib.book.page import CHART_TYPE, SKIPPED
-from fairfer_lib.markup import chart_html
-from fairfer_lib.teaching.exercises import blanked, exercise_id
+from fairfer_lib.display.markup import chart_html
 
 WHAT_TO_SEE = "**What to see.**"
 # Longer code is folded, so that a chart stays near the sentence that introduces it.

@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 from IPython.display import display
 
-from fairfer_lib import charts, markup
-from fairfer_lib.errors import InputWarning
+from fairfer_lib._utils.errors import InputWarning
+from fairfer_lib.display import charts, markup
 from fairfer_lib.models.pictures import pictures_in
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 from nbformat import NotebookNode
 
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.book.chapters import title_of
-from fairfer_lib.files import fingerprint
-from fairfer_lib.markup import table_html
+from fairfer_lib.display.markup import table_html
 from fairfer_lib.study.provenance import data_summary, versions
 from fairfer_lib.study.run import Study
 

@@ -9,7 +9,7 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 COMMANDS = ("book", "audit", "embed", "train", "job", "record", "capstone")
 

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 RESULTS, REPORT = "results.csv", "report.html"
 
@@ -58,8 +58,8 @@ def _mapping(text: str) -> dict[str, str]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairfer_lib.markup import write_csv
-    from fairfer_lib.outputs import staged_output
+    from fairfer_lib._utils.outputs import staged_output
+    from fairfer_lib.display.markup import write_csv
     from fairfer_lib.report.findings import summary
     from fairfer_lib.report.inputs import read_inputs
     from fairfer_lib.report.measures import measure

@@ -27,7 +27,7 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def read_parameters(arguments: argparse.Namespace) -> "Parameters":
-    from fairfer_lib.errors import InputError
+    from fairfer_lib._utils.errors import InputError
     from fairfer_lib.study.parameters import Parameters
 
     flags = [(name, value) for name in ("study", "data") if (value := getattr(arguments, name)) is not None]

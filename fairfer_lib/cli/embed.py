@@ -49,22 +49,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairfer_lib.data.embedding_table import write_embedding_table
+    from fairfer_lib.data.embedding_table import table_output, write_embedding_table
     from fairfer_lib.models.embed import embed
-    from fairfer_lib.models.output import check_table_path
     from fairfer_lib.models.spec import read_model_file
 
-    check_table_path(arguments.out)
-    spec = read_model_file(arguments.model)
-    table = embed(
-        read_images(arguments),
-        spec,
-        device=arguments.device,
-        batch_size=arguments.batch_size,
-        fast_gpu=arguments.fast_gpu,
-    )
-    check_table_path(arguments.out)  # Hours may have passed.
-    write_embedding_table(table, arguments.out)
+    with table_output(arguments.out) as out:
+        spec = read_model_file(arguments.model)
+        table = embed(
+            read_images(arguments),
+            spec,
+            device=arguments.device,
+            batch_size=arguments.batch_size,
+            fast_gpu=arguments.fast_gpu,
+        )
+        write_embedding_table(table, out)
     print(f"Wrote {len(table):,} embeddings of width {table.embeddings.shape[1]:,} to {arguments.out}")
     if {"expression", "prediction"} <= set(table.table) and spec.target == "expression":
         scored = table.table.dropna(subset="expression")

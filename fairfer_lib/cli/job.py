@@ -2,8 +2,8 @@
 
 import argparse
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.cli.book import add_study_arguments, read_parameters
-from fairfer_lib.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -35,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from fairfer_lib._utils.settings import read_yaml
     from fairfer_lib.models.recipe import Recipe
     from fairfer_lib.models.train import MODEL_FILE, history, train, training_notes
-    from fairfer_lib.schema import read_yaml
 
     def given(*names: str) -> dict[str, object]:
         return {name: value for name in names if (value := getattr(arguments, name)) is not None}

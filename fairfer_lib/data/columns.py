@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import some_of
 from fairfer_lib.data.ages import bins_behind_dates, spell_age
 from fairfer_lib.data.labels import canonical_expression, plain_label
 from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
 from fairfer_lib.data.tables import Table, read_table
-from fairfer_lib.data.wording import some_of
-from fairfer_lib.errors import InputError
 
 _OTHER_NAMES = {
     "path": [

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
+from fairfer_lib._utils.files import cache_root, file_fingerprint, fingerprint
 from fairfer_lib.data import drawn_face
 from fairfer_lib.data.drawn_face import EXPRESSIONS, GROUPS, draw_face
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.files import cache_root, file_fingerprint, fingerprint
 
 # The (expression, attribute, group) ties that a dial turns. Crests are tied to nothing.
 TIES = [("happiness", "ears", "round"), ("anger", "ears", "pointed"), ("sadness", "coat", "sky")]

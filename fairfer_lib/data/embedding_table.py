@@ -1,6 +1,8 @@
 """Embedding tables on disk: our Parquet format, other people's Parquet, and .npy beside a label table."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path
+from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.columns import locate, read_label_table
 from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import EmbeddingTable
 from fairfer_lib.data.tables import TABLE_SUFFIXES
-from fairfer_lib.data.wording import counted, some_of
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path
 
 FORMAT_VERSION = 1
 _METADATA_KEY = b"fairfer"
@@ -30,6 +33,15 @@ def write_embedding_table(table: EmbeddingTable, path: str | Path) -> None:
     with atomic_path(Path(path)) as partial:
         # Floats seldom repeat, so a dictionary of them costs time and saves nothing.
         pq.write_table(stored, partial, use_dictionary=list(columns), row_group_size=16_384)
+
+
+@contextmanager
+def table_output(path: Path) -> Iterator[Path]:
+    """Where to write the table that a user asked for at ``path``. A clash is refused before the work."""
+    if path.suffix.lower() != ".parquet":
+        raise InputError(f"{path}: an embedding table's name must end in .parquet")
+    with staged_output(path.parent, path.name, [path.name]) as folder:
+        yield folder / path.name
 
 
 def is_embedding_table(path: str | Path) -> bool:

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from fairfer_lib.data.wording import counted, refuse_all
-from fairfer_lib.errors import InputError
-from fairfer_lib.limits import MAX_PIXELS
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.limits import MAX_PIXELS
+from fairfer_lib._utils.wording import counted, refuse_all
 
 _TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down or crop it to the face"
 

@@ -8,12 +8,12 @@ from typing import Self, TypeVar
 
 import pydantic
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.limits import MAX_GROUPS
+from fairfer_lib._utils.settings import Settings
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.ages import Span, age_span, overlap, spell_age, spell_span
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.data.wording import counted, some_of
-from fairfer_lib.errors import InputError
-from fairfer_lib.limits import MAX_GROUPS
-from fairfer_lib.schema import Settings
 
 AnyManifest = TypeVar("AnyManifest", bound=Manifest)
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import counted, refuse_all, some_of
 from fairfer_lib.data.columns import canonical_split
 from fairfer_lib.data.layouts import affectnet, fairface, fer2013, folders, hu, label_table, rafdb, utkface
 from fairfer_lib.data.layouts.common import require_split
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
 from fairfer_lib.data.tables import read_text
-from fairfer_lib.data.wording import counted, refuse_all, some_of
-from fairfer_lib.errors import InputError
 
 FORMATS = (
     "table",

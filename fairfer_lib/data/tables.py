@@ -16,12 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
-from fairfer_lib.data.wording import counted, refuse_all, some_of
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.missing import is_missing
+from fairfer_lib._utils.wording import counted, refuse_all, some_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-# "none" is absent on purpose: it is a real group of attributes such as glasses.
-_MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "-", "--", "–", "—", "?", "."}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a\0"))
 _HEADER_WITHIN = 50
 
@@ -215,7 +214,7 @@ def _fill(table: Table, header: list[str], rows: list[Row]) -> None:
     for position, name in enumerate(names):
         cells = [row[position] if position < len(row) else "" for _, row in rows]
         if name:
-            columns[name] = [None if len(cell) < 5 and cell.lower() in _MISSING else cell for cell in cells]
+            columns[name] = [None if is_missing(cell) else cell for cell in cells]
         elif any(cells):
             table.note(f"left out column {position + 1}, which has no name.")
     table.cells = pd.DataFrame(columns, index=[number for number, _ in rows])

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.images import refuse_damaged
-from fairfer_lib.errors import InputError
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.preprocessing import Preprocessing
 from fairfer_lib.models.threads import map_ahead

@@ -9,7 +9,7 @@ from typing import Any
 import safetensors.torch
 import torch
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 WRAPPERS = ("state_dict", "model_state_dict", "model")
 PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+")

@@ -4,7 +4,7 @@ import os
 
 import torch
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 
 def choose_device(name: str | None = None) -> torch.device:

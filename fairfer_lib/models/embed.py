@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path, fingerprint
 from fairfer_lib.data.labels import canonical_expression
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path, fingerprint
 from fairfer_lib.models.kinds import load_network, source_fingerprint
 from fairfer_lib.models.pictures import content_keys, pictures_in
 from fairfer_lib.models.spec import ModelSpec

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
+from fairfer_lib._utils.limits import MAX_GROUPS
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
-from fairfer_lib.limits import MAX_GROUPS
 from fairfer_lib.models.pictures import Picture, content_keys, pictures_in
 
 

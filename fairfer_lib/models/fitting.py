@@ -11,8 +11,8 @@ import torch
 from torch.nn import functional
 from tqdm import tqdm
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path
 from fairfer_lib.models import timm_models
 from fairfer_lib.models.augment import augment
 from fairfer_lib.models.batches import Decoder, in_groups

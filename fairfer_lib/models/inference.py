@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.models.batches import Decoder, in_groups
 from fairfer_lib.models.devices import choose_device, halved, out_of_memory
 from fairfer_lib.models.folding import fold_batch_norm

@@ -5,8 +5,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import file_fingerprint, fingerprint
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import file_fingerprint, fingerprint
 from fairfer_lib.models.spec import ModelSpec
 
 if TYPE_CHECKING:

@@ -3,20 +3,20 @@
 import copy
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
 import torch
 
-from fairfer_lib.data.embedding_table import write_embedding_table
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
+from fairfer_lib.data.embedding_table import table_output, write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
 from fairfer_lib.models.embed import Job
 from fairfer_lib.models.inference import Inference
 from fairfer_lib.models.network import ClassifierInput, Network, weights_fingerprint
-from fairfer_lib.models.output import check_table_path
 from fairfer_lib.models.preprocessing import Preprocessing
 from fairfer_lib.models.spec import Input
 
@@ -72,9 +72,6 @@ def embed_module(
     given = Input.check({"size": size, "mean": mean, "std": std, "greyscale": greyscale}, "embed")
     if given.size is None:
         raise InputError("size must be a number of pixels, or (height, width)")
-    if out is not None:
-        check_table_path(Path(out))
-    job = Job(_manifest(images, split), device=device)
     names = () if classes is None else tuple(map(str, classes))
     own = copy.deepcopy(module).float()
     network = Network(
@@ -85,11 +82,13 @@ def embed_module(
         {},
     )
     card, description = network.card(), f"PyTorch module {type(module).__name__}"
-    job.look_up(card | {"model": fingerprint(card["model"], _behaviour(network, device))})
-    job.finish(network, description)
-    table = job.table(card, description, "expression")
-    if out is not None:
-        write_embedding_table(table, out)
+    with nullcontext() if out is None else table_output(Path(out)) as path:
+        job = Job(_manifest(images, split), device=device)
+        job.look_up(card | {"model": fingerprint(card["model"], _behaviour(network, device))})
+        job.finish(network, description)
+        table = job.table(card, description, "expression")
+        if path:
+            write_embedding_table(table, path)
     return table
 
 

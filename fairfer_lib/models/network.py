@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.models.preprocessing import Preprocessing
 
 

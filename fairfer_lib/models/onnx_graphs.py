@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 CLASSIFIERS = {"Gemm", "MatMul", "Conv"}
 AFTER_CLASSIFIER = {

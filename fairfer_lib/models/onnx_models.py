@@ -7,8 +7,8 @@ import onnx
 import onnxruntime
 import torch
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.models import onnx_graphs
 from fairfer_lib.models.network import Network
 from fairfer_lib.models.preprocessing import Preprocessing

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pandas as pd
 from PIL import Image
 
+from fairfer_lib._utils.files import file_fingerprint, fingerprint
 from fairfer_lib.data.images import check_images, load_image
 from fairfer_lib.data.manifest import BOX_COLUMNS
-from fairfer_lib.files import file_fingerprint, fingerprint
 
 
 class Picture(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from fairfer_lib._utils.settings import Settings
 from fairfer_lib.models.spec import Input, Seed
-from fairfer_lib.schema import Settings
 
 
 class Recipe(Settings):

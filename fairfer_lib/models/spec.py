@@ -5,8 +5,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.schema import Settings, read_yaml
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.settings import Settings, read_yaml
 
 VERSION = 1
 Side = Annotated[int, Field(ge=1, le=4096)]

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from fairfer_lib.files import atomic_path, cache_root, fingerprint
+from fairfer_lib._utils.files import atomic_path, cache_root, fingerprint
 
 VERSION = 1
 # A shard is written after this many images or seconds, which bounds what a killed run loses.

@@ -6,8 +6,8 @@ from typing import Any
 import timm
 import torch
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.models.checkpoints import load_strictly, read_checkpoint
 from fairfer_lib.models.network import Network, seeded, weights_fingerprint
 from fairfer_lib.models.preprocessing import OwnGeometry, Preprocessing

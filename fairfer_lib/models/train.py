@@ -10,9 +10,9 @@ import safetensors
 import yaml
 from filelock import FileLock
 
+from fairfer_lib._utils.files import atomic_path, cache_root, fingerprint
+from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path, cache_root, fingerprint
 from fairfer_lib.models.embed import fast_gpu_wanted
 from fairfer_lib.models.examples import Examples
 from fairfer_lib.models.kinds import load_network
@@ -56,18 +56,12 @@ def train(
     manifest: Manifest, recipe: Recipe, out: str | Path, *, target: str = "expression", **options: Any
 ) -> ModelSpec:
     """As ``trained``, with a copy of the model file and its weights in the folder ``out``."""
-    out = Path(out)
-    out.mkdir(parents=True, exist_ok=True)
-    _refuse_foreign_files(out)
-    weights = trained(manifest, recipe, target=target, **options).checkpoint
-    assert weights is not None
-    _refuse_foreign_files(out)  # Hours may have passed.
-    with atomic_path(out / WEIGHTS_FILE) as partial:
-        shutil.copyfile(weights, partial)
-        (out / MODEL_FILE).unlink(missing_ok=True)  # An old model file must never describe new weights.
-    with atomic_path(out / MODEL_FILE) as partial:
-        shutil.copyfile(weights.with_name(MODEL_FILE), partial)
-    return read_model_file(out / MODEL_FILE)
+    with staged_output(Path(out), "train", [MODEL_FILE, WEIGHTS_FILE]) as folder:
+        weights = trained(manifest, recipe, target=target, **options).checkpoint
+        assert weights is not None
+        for name in MODEL_FILE, WEIGHTS_FILE:
+            shutil.copyfile(weights.with_name(name), folder / name)
+    return read_model_file(Path(out, MODEL_FILE))
 
 
 def history(spec: ModelSpec) -> pd.DataFrame:
@@ -94,7 +88,7 @@ def _save(weights: dict[str, Any], spec: ModelSpec, record: dict[str, Any], fold
 
     values = {"version": spec.version} | spec.model_dump(mode="json", exclude_defaults=True)
     text = yaml.safe_dump(values, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    metadata = {"fairfer": json.dumps(record | {"version": VERSION, "model_file": text})}
+    metadata = {"fairfer": json.dumps(record | {"version": VERSION})}
     with atomic_path(folder / WEIGHTS_FILE) as partial:
         partial.write_bytes(safetensors.torch.save(weights, metadata))
     with atomic_path(folder / MODEL_FILE) as partial:  # Written last: it marks the model as finished.
@@ -110,19 +104,3 @@ def _record(weights: Path | None) -> dict[str, Any]:
             return json.loads((stream.metadata() or {}).get("fairfer", "{}"))
     except safetensors.SafetensorError:
         return {}
-
-
-def _refuse_foreign_files(out: Path) -> None:
-    weights, model_file = out / WEIGHTS_FILE, out / MODEL_FILE
-    record = _record(weights)
-    for path, ours in (
-        (weights, bool(record)),
-        (
-            model_file,
-            model_file.is_file() and model_file.read_bytes() == record.get("model_file", "\0").encode(),
-        ),
-    ):
-        if path.exists() and not ours:
-            raise InputError(
-                f"{path} was edited, or not written by fairfer train. Move it, or choose another folder"
-            )

@@ -8,8 +8,8 @@ import torch
 import transformers
 from PIL import Image
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.models.checkpoints import refuse_faults
 from fairfer_lib.models.network import ClassifierInput, Network, seeded, weights_fingerprint
 from fairfer_lib.models.preprocessing import OwnGeometry, Preprocessing

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.labels import OTHERWISE, map_classes, model_classes
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.data.wording import counted, some_of
 from fairfer_lib.stats.controls import shares
 
 # A difference in accuracy that is too large to put down to the model being a little weak.

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from fairfer_lib.audit import UNTRAINED_SEEDS, in_order, labels_of, sample_of
+from fairfer_lib._utils.wording import counted, some_of
+from fairfer_lib.audit.audit import UNTRAINED_SEEDS, in_order, labels_of, sample_of
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.data.wording import counted, some_of
 from fairfer_lib.report.measures import Measures, has_two_groups, why_no_untrained
 from fairfer_lib.stats import controls
 from fairfer_lib.stats.inputs import MIN_SUBJECTS

@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairfer_lib.audit import with_two_groups
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.limits import MAX_GROUPS
+from fairfer_lib._utils.settings import Settings, read_yaml
+from fairfer_lib._utils.wording import counted, some_of
+from fairfer_lib.audit.audit import with_two_groups
 from fairfer_lib.data.ages import age_span
 from fairfer_lib.data.columns import canonical_split, name_codes
 from fairfer_lib.data.embedding_table import is_embedding_table, read_embedding_table
@@ -14,11 +18,7 @@ from fairfer_lib.data.labels import Grouping, canonical_expression, harmonise, m
 from fairfer_lib.data.layouts.common import require_split
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.readers import read_dataset, without_excluded
-from fairfer_lib.data.wording import counted, some_of
-from fairfer_lib.errors import InputError
-from fairfer_lib.limits import MAX_GROUPS
 from fairfer_lib.models.spec import ModelSpec, read_model_file
-from fairfer_lib.schema import Settings, read_yaml
 
 USUAL_AGES = Grouping(bins=["0-3", "4-19", "20-39", "40-69", "70+"])
 

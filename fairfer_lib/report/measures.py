@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from fairfer_lib.audit import UNTRAINED_SEEDS, Audit
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.audit.audit import UNTRAINED_SEEDS, Audit
 from fairfer_lib.data.labels import map_predictions
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.errors import InputError
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.spec import ModelSpec
 from fairfer_lib.report.accuracy import Accuracy, measure_accuracy

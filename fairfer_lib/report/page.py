@@ -8,9 +8,9 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from fairfer_lib import charts, markup
-from fairfer_lib.audit import UNTRAINED_SEEDS, in_order
+from fairfer_lib.audit.audit import UNTRAINED_SEEDS, in_order
 from fairfer_lib.data.manifest import EmbeddingTable
+from fairfer_lib.display import charts, markup
 from fairfer_lib.report import findings
 from fairfer_lib.report.measures import Measures
 from fairfer_lib.stats.controls import shares

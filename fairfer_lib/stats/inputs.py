@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.errors import InputError, InputWarning
-from fairfer_lib.limits import MAX_GROUPS, MAX_SHUFFLES
+from fairfer_lib._utils.errors import InputError, InputWarning
+from fairfer_lib._utils.limits import MAX_GROUPS, MAX_SHUFFLES
+from fairfer_lib._utils.missing import is_missing
 
 RULES = ("corrected", "paper")
-# What a missing label becomes in a file, or in an array of text.
-MISSING_TEXT = ("", "NA", "<NA>", "NaN", "nan")
 
 # One subject says nothing about spread, so it can be neither tested nor given an interval.
 MIN_SUBJECTS = 2
@@ -68,7 +67,7 @@ def as_column(values: Any, name: str, length: int | None = None) -> pd.Series:
     column = pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
     if length is not None and len(column) != length:
         raise InputError(f"{name} has {len(column):,} labels for {length:,} images")
-    blanks = [label for label in column.unique() if isinstance(label, str) and label.strip() in MISSING_TEXT]
+    blanks = [label for label in column.unique() if is_missing(label)]
     return (column.mask(column.isin(blanks)) if blanks else column).reset_index(drop=True)
 
 

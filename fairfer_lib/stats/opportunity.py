@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 from scipy.stats import hypergeom
 
-from fairfer_lib.errors import InputError, InputWarning
+from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.stats.inputs import Options, as_column, check_groups, encode, subject_codes
 from fairfer_lib.stats.permutation import Contrasts, corrected_p_values
 from fairfer_lib.stats.subjects import Units

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 BLOCK_ROWS = 256
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.audit import Audit
+from fairfer_lib.audit.audit import Audit
 from fairfer_lib.data.drawn import TIES, drawn_set, lean_weights
 from fairfer_lib.models.embed import embed
 from fairfer_lib.study.run import Study

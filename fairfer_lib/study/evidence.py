@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from fairfer_lib.audit import Audit
+from fairfer_lib.audit.audit import Audit
 from fairfer_lib.study import experiments
 from fairfer_lib.study.experiments import stack
 from fairfer_lib.study.run import Study

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.audit import Audit, labels_of, sample_of
-from fairfer_lib.limits import MAX_SHUFFLES
+from fairfer_lib._utils.limits import MAX_SHUFFLES
+from fairfer_lib.audit.audit import Audit, labels_of, sample_of
 from fairfer_lib.models.train import parameter_count
 from fairfer_lib.stats import agreement, controls
 from fairfer_lib.stats.association import associations

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.resources import STUDIES
+from fairfer_lib._utils.settings import Settings, read_yaml
 from fairfer_lib.data.drawn_face import GROUPS
 from fairfer_lib.data.labels import Grouping
-from fairfer_lib.errors import InputError
 from fairfer_lib.models.recipe import Recipe
-from fairfer_lib.resources import STUDIES
-from fairfer_lib.schema import Settings, read_yaml
 from fairfer_lib.study.parameters import Parameters
 
 TRAINED = "trained"

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from fairfer_lib.limits import MAX_SHUFFLES
-from fairfer_lib.schema import Settings
+from fairfer_lib._utils.limits import MAX_SHUFFLES
+from fairfer_lib._utils.settings import Settings
 from fairfer_lib.stats.inputs import Options
 
 

@@ -4,7 +4,7 @@ import platform
 from importlib.metadata import version
 from typing import Any
 
-from fairfer_lib.files import fingerprint
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.models.pictures import content_keys, pictures_in
 from fairfer_lib.study.run import Study
 

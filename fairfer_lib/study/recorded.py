@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 import vl_convert
 
-from fairfer_lib import charts
-from fairfer_lib.outputs import staged_output
-from fairfer_lib.resources import RECORDED, SOURCES
+from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.resources import RECORDED, SOURCES
+from fairfer_lib.display import charts
 from fairfer_lib.study.evidence import Evidence, gather
 from fairfer_lib.study.experiments import dia_at, stack, sweep_line
 from fairfer_lib.study.file import TRAINED

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from fairfer_lib.audit import UNTRAINED_SEEDS, Audit, in_order, with_two_groups
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.audit.audit import UNTRAINED_SEEDS, Audit, in_order, with_two_groups
 from fairfer_lib.data.labels import map_predictions
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.errors import InputError
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.recipe import Recipe
 from fairfer_lib.models.spec import ModelSpec, read_model_file

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import counted
 from fairfer_lib.data.drawn import drawn_set
 from fairfer_lib.data.labels import canonical_expression, harmonise
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.data.wording import counted
-from fairfer_lib.errors import InputError
 from fairfer_lib.study.file import Dials, StudyFile
 
 

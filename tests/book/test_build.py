@@ -4,10 +4,10 @@ import papermill
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell
 
+from fairfer_lib._utils.resources import NOTEBOOKS
 from fairfer_lib.book import build
 from fairfer_lib.book.chapters import read_chapter
 from fairfer_lib.cli import main
-from fairfer_lib.resources import NOTEBOOKS
 from tests.small import SMALL_DRAWN
 
 MARKUP = "<b>x</b> {{x}} $y$"

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 import pytest
 from bs4 import BeautifulSoup
 
+from fairfer_lib._utils.resources import SOURCES
 from fairfer_lib.book.chapters import contents
-from fairfer_lib.resources import SOURCES
 
 pytestmark = pytest.mark.slow
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data import embedding_table
 from fairfer_lib.data.embedding_table import (
     check_comparable,
@@ -13,7 +14,6 @@ from fairfer_lib.data.embedding_table import (
     write_embedding_table,
 )
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.errors import InputError
 
 VECTORS = np.array([[1, 0.5, -2], [0, 3, 0.25]], dtype=np.float32)
 TABLE = EmbeddingTable(

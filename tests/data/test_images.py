@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.images import check_images, load_image
-from fairfer_lib.errors import InputError
 
 LEVELS = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 GREY = Image.fromarray(LEVELS)

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.labels import Grouping, canonical_expression, harmonise
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.errors import InputError
 
 BINS = Grouping(bins=["0-3", "04-19", "20-39", "40-69", "70+"])
 

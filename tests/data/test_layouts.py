@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.images import load_image
 from fairfer_lib.data.labels import Grouping, harmonise
 from fairfer_lib.data.manifest import BOX_COLUMNS
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.errors import InputError
 from tests import replicas
 
 AGE_BINS = ["0-3", "4-19", "20-39", "40-69", "70+"]

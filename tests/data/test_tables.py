@@ -5,8 +5,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.errors import InputError
 
 CLEAN = """path,expression,gender,age,origin,subject
 img/é.jpg,happiness,female,3-9,métis,001

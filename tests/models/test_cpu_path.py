@@ -10,7 +10,7 @@ import timm
 import torch
 from torch import nn
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.folding import fold_batch_norm
 from fairfer_lib.models.inference import Inference

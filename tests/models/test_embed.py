@@ -12,10 +12,10 @@ import pytest
 import torch
 from PIL import Image
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.cli import main
 from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
-from fairfer_lib.errors import InputError
 from fairfer_lib.models import store
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.inference import Inference
@@ -205,7 +205,7 @@ def test_the_command_overwrites_only_its_own_tables(spec, tmp_path, capsys):
     theirs = pd.DataFrame({"embedding": [[1.0]]})
     theirs.to_parquet(tmp_path / "out.parquet")
     assert main(command(tmp_path)) == 1
-    assert "not written by fairfer" in capsys.readouterr().err
+    assert "did not write, or that were edited" in capsys.readouterr().err
     assert len(pd.read_parquet(tmp_path / "out.parquet")) == 1
 
 

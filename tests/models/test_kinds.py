@@ -10,9 +10,9 @@ import timm
 import torch
 from PIL import Image
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.errors import InputError
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.modules import embed_module
 from fairfer_lib.models.spec import Input, ModelSpec, read_model_file

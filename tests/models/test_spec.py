@@ -1,6 +1,6 @@
 import pytest
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.models.spec import ModelSpec, read_model_file
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.cli import main
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.errors import InputError
 from fairfer_lib.models import fitting
 from fairfer_lib.models.augment import augment
 from fairfer_lib.models.embed import embed
@@ -164,7 +164,7 @@ def test_what_cannot_be_trained_is_refused(images, epochs):
 @pytest.mark.parametrize("name", ["model.yml", "model.safetensors"])
 def test_other_peoples_files_are_never_overwritten(images, epochs, tmp_path, name):
     (tmp_path / name).write_text("mine")
-    with pytest.raises(InputError, match="not written by fairfer train"):
+    with pytest.raises(InputError, match="this command did not write"):
         train(images, recipe(), tmp_path)
     assert (tmp_path / name).read_text() == "mine"
     assert epochs == []

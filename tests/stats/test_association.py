@@ -12,7 +12,7 @@ from scipy import stats
 from sklearn.metrics.pairwise import cosine_similarity
 
 from fairfer_lib import dia
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 COLUMNS = [
     "expression",
@@ -171,7 +171,7 @@ def test_an_expression_with_one_subject_is_not_estimable():
     assert table["estimate"].isna().tolist() == (table["expression"] == "joy").tolist()
 
 
-@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, "", "NA", "nan"])
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA, "", "NA", "nan", "N/A", " null"])
 def test_missing_labels_are_counted_and_left_out(missing):
     data = inputs()
     with pytest.warns(UserWarning, match="2 of 62 groups are missing"):

@@ -5,7 +5,7 @@ from fairlearn.metrics import MetricFrame, true_positive_rate
 from scipy import stats
 
 from fairfer_lib import deo
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib.stats.simulate import deo_inputs
 
 

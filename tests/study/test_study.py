@@ -1,8 +1,8 @@
 import pytest
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.resources import STUDIES
 from fairfer_lib.cli import main
-from fairfer_lib.errors import InputError
-from fairfer_lib.resources import STUDIES
 from fairfer_lib.study.file import read_study_file
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import counted, refuse_all
 from fairfer_lib.data.columns import canonical_split, locate, tidy_labels
 from fairfer_lib.data.layouts.common import (
     decode,
@@ -16,8 +18,6 @@ from fairfer_lib.data.layouts.common import (
 )
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
 from fairfer_lib.data.tables import read_table
-from fairfer_lib.data.wording import counted, refuse_all
-from fairfer_lib.errors import InputError
 
 CLASSES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
 _NOT_EXPRESSIONS = ("none", "uncertain", "non-face")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.columns import canonical_split
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import TABLE_SUFFIXES, Table
-from fairfer_lib.data.wording import counted, some_of
-from fairfer_lib.errors import InputError
 
 _IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
 _SYSTEM_NAMES = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}

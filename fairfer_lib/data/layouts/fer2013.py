@@ -7,12 +7,12 @@ import pandas as pd
 from filelock import FileLock
 from PIL import Image
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
 from fairfer_lib.data.columns import tidy_labels
 from fairfer_lib.data.layouts.common import decode, find_tables
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import read_table
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path, cache_root, file_fingerprint, fingerprint
 
 CLASSES = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
 SIDE = 48

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.columns import SPLITS, canonical_split, name_codes
 from fairfer_lib.data.labels import EXPRESSIONS, canonical_expression
 from fairfer_lib.data.layouts.common import find_images
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.data.wording import counted, some_of
 
 
 def read(root: Path, classes: Sequence[str] | None) -> Manifest:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import some_of
 from fairfer_lib.data.columns import locate, name_codes, read_label_table
 from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.data.wording import some_of
-from fairfer_lib.errors import InputError
 
 
 def recognise(folder: Path) -> bool:

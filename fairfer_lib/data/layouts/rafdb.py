@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import counted, refuse_all
 from fairfer_lib.data.columns import canonical_split
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import read_text
-from fairfer_lib.data.wording import counted, refuse_all
-from fairfer_lib.errors import InputError
 
 CLASSES = ("surprise", "fear", "disgust", "happiness", "sadness", "anger", "neutral")
 ATTRIBUTES = {

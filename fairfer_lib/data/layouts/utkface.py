@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import file_fingerprint
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.layouts.common import find_images, is_image
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.data.wording import counted, some_of
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import file_fingerprint
 
 GENDERS = ("male", "female")
 RACES = ("white", "black", "asian", "indian", "other")

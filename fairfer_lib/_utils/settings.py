@@ -8,7 +8,7 @@ from typing import Any, Self
 import pydantic
 import yaml
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 
 class Settings(pydantic.BaseModel):

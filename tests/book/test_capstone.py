@@ -1,10 +1,10 @@
 import pandas as pd
 import pytest
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.book.capstone.model_answer import diagnose
+from fairfer_lib.book.capstone.mystery import BUDGET, STORIES, Case, mystery
 from fairfer_lib.cli import main
-from fairfer_lib.errors import InputError
-from fairfer_lib.teaching.model_answer import diagnose
-from fairfer_lib.teaching.mystery import BUDGET, STORIES, Case, mystery
 
 
 @pytest.fixture(scope="module")

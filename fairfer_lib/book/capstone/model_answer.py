@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fairfer_lib.book.capstone.mystery import BUDGET, Case
 from fairfer_lib.stats.agreement import along
-from fairfer_lib.teaching.mystery import BUDGET, Case
 
 
 def diagnose(case: Case) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from fairfer_lib.charts import COLOURS, GREY, SHAPES, WIDTH
+from fairfer_lib.display.charts import COLOURS, GREY, SHAPES, WIDTH
 
 
 def _slider(name: str, label: str, value: float, low: float = 0, high: float = 1, step: float = 0.01) -> Any:

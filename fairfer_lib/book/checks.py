@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fairfer_lib.schema import read_yaml
-from fairfer_lib.teaching.mystery import mystery
+from fairfer_lib._utils.settings import read_yaml
+from fairfer_lib.book.capstone.mystery import mystery
 
 PRACTICE_SEED = 1
 

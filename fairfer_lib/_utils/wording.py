@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from fairfer_lib.errors import InputError
+from fairfer_lib._utils.errors import InputError
 
 FAULTS_SHOWN = 20
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import permutation_test
 from sklearn.metrics.pairwise import cosine_similarity
 
-from fairfer_lib.audit import Audit
+from fairfer_lib.audit.audit import Audit
 from fairfer_lib.data.manifest import EmbeddingTable
 from fairfer_lib.stats import agreement, controls
 from fairfer_lib.stats.inputs import Options

@@ -7,7 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.audit import in_order
+from fairfer_lib.audit.audit import in_order
 
 # Okabe and Ito's colour-blind-safe colours, with a blue that also shows on a dark page.
 COLOURS = ["#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c8c8c", "#b5a800"]

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.audit import Audit
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
+from fairfer_lib.audit.audit import Audit
 from fairfer_lib.data.drawn_face import EXPRESSIONS, GROUPS
 from fairfer_lib.data.embedding_table import read_embedding_table, write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import fingerprint
 from fairfer_lib.stats.inputs import Options
 
 STORIES = ("bias", "composition", "probe", "nothing")

@@ -4,12 +4,12 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from fairfer_lib.data.wording import refuse_all
-from fairfer_lib.errors import InputError
-from fairfer_lib.files import atomic_path, file_fingerprint
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path, file_fingerprint
+from fairfer_lib._utils.wording import refuse_all
 
 VERSION = 1
 
@@ -34,9 +34,10 @@ def staged_output(out: Path, owner: str, expected: Iterable[str] = ()) -> Iterat
         _refuse_clashes(out, new, old)
         # Until the copy is done either version may be on disk, and both must count as ours after a crash.
         _write(ledger, {name: old.get(name, []) + new.get(name, []) for name in old | new})
-        for name in new:
-            with atomic_path(out / name) as partial:
-                shutil.copyfile(staging / name, partial)
+        # All are copied before any is replaced, so that a full disk cannot pair old files with new ones.
+        with ExitStack() as copies:
+            for name in new:
+                shutil.copyfile(staging / name, copies.enter_context(atomic_path(out / name)))
         for name in old.keys() - new.keys():
             if _is_ours(out / name, old[name]):
                 (out / name).unlink()
@@ -51,8 +52,27 @@ def _refuse_clashes(out: Path, names: Iterable[str], written: dict[str, list[str
     refuse_all(
         f"{out} holds files that this command did not write, or that were edited since. "
         "Move them, or choose another --out",
-        [name for name in names if (out / name).exists() and not _is_ours(out / name, written.get(name, []))],
+        [
+            name
+            for name in names
+            if (path := out / name).exists()
+            and not (_is_ours(path, written[name]) if name in written else _predates_ledgers(path))
+        ],
     )
+
+
+def _predates_ledgers(path: Path) -> bool:
+    """Release 0dedfcf kept no ledger for embedding tables and trained models, and stamped them instead."""
+    import pyarrow.parquet as pq
+    from safetensors import SafetensorError, safe_open
+
+    with suppress(OSError, ValueError, TypeError, KeyError, SafetensorError):
+        if path.suffix.lower() == ".parquet":
+            return b"fairfer" in pq.read_schema(path).metadata
+        with safe_open(path.with_suffix(".safetensors"), "numpy") as weights:
+            model_file = json.loads(weights.metadata()["fairfer"])["model_file"]
+        return path.suffix == ".safetensors" or path.read_bytes() == model_file.encode()
+    return False
 
 
 def _read(ledger: Path) -> dict[str, list[str]]:

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairfer_lib.outputs import staged_output
-from fairfer_lib.resources import SOURCES
-from fairfer_lib.teaching import model_answer
-from fairfer_lib.teaching.mystery import mystery
+from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.resources import SOURCES
+from fairfer_lib.book.capstone import model_answer
+from fairfer_lib.book.capstone.mystery import mystery
 
 
 def write_handouts(students: int, seed: int, out: Path) -> None:

@@ -1,7 +1,7 @@
 import pytest
 
-from fairfer_lib.errors import InputError
-from fairfer_lib.outputs import staged_output
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.outputs import staged_output
 
 
 def write(out, **files):

@@ -1,0 +1,1 @@
+"""Errors and their wording, files, limits, settings and output folders."""

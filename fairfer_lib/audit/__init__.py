@@ -1,0 +1,1 @@
+"""Embedding tables in, one long result table out: measures, controls and conclusions."""

@@ -1,0 +1,1 @@
+"""Mystery cases, and the files that a class needs for them."""

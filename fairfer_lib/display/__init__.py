@@ -1,0 +1,1 @@
+"""Charts, explorers, tables and the report."""

@@ -1,1 +1,0 @@
-"""Exercises, their self-checks, and the capstone."""
