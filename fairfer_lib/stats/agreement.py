@@ -39,20 +39,32 @@ def average_bias(table: pd.DataFrame) -> pd.Series:
     return table.groupby("attribute", sort=False)["validated"].mean()
 
 
-def all_pairs(table: pd.DataFrame, column: str = "estimate") -> pd.Series:
+def all_pairs(table: pd.DataFrame) -> pd.Series:
     """``reference`` minus ``group`` for every ordered pair of estimable groups, whichever is on top."""
     rows = table.dropna(subset="estimate")
-    tops = rows.drop_duplicates(CASE).assign(group=lambda top: top["reference"], **{column: 0.0})
-    depths = pd.concat([tops, rows])[[*CASE, "group", column]]
-    pairs = depths.rename(columns={"group": "reference", column: "base"}).merge(depths, on=CASE)
+    tops = rows.drop_duplicates(CASE).assign(group=lambda top: top["reference"], estimate=0.0)
+    depths = pd.concat([tops, rows])[[*CASE, "group", "estimate"]]
+    pairs = depths.rename(columns={"group": "reference", "estimate": "base"}).merge(depths, on=CASE)
     pairs = pairs[pairs["reference"] != pairs["group"]].set_index(PAIR)
-    return (pairs[column] - pairs["base"]).rename(column)
+    return (pairs["estimate"] - pairs["base"]).rename("estimate")
 
 
-def along(method: pd.DataFrame, other: pd.DataFrame, column: str = "estimate") -> pd.Series:
-    """The method's signed value for each of the other table's comparisons, indexed like that table."""
-    values = all_pairs(method, column).reindex(pd.MultiIndex.from_frame(other[PAIR]))
-    return values.set_axis(other.index)
+def along(method: pd.DataFrame, other: pd.DataFrame) -> pd.Series:
+    """The method's signed estimate for each of the other table's comparisons, indexed like that table."""
+    return all_pairs(method).reindex(pd.MultiIndex.from_frame(other[PAIR])).set_axis(other.index)
+
+
+def found(method: pd.DataFrame, other: pd.DataFrame) -> pd.Series:
+    """For each of the other table's comparisons: 1 if the method found that gap, -1 if its reverse, else 0.
+
+    Only a pair that the method tested counts. That A beats B, and not C, says nothing of C against B.
+    """
+    findings = pd.MultiIndex.from_frame(method.loc[method["significant"].astype(bool), PAIR])
+    same, reverse = (
+        pd.MultiIndex.from_frame(other[[*CASE, *sides]]).isin(findings)
+        for sides in (("reference", "group"), ("group", "reference"))
+    )
+    return pd.Series(same.astype(int) - reverse, other.index)
 
 
 def towards(table: pd.DataFrame, group: str) -> pd.DataFrame:
@@ -63,23 +75,6 @@ def towards(table: pd.DataFrame, group: str) -> pd.DataFrame:
         ci_low=table["ci_low"].mask(flip, -table["ci_high"]),
         ci_high=table["ci_high"].mask(flip, -table["ci_low"]),
     )
-
-
-def confirmed(findings: pd.DataFrame, control: pd.DataFrame, alpha: float, rule: str) -> pd.DataFrame:
-    """Each row of ``findings`` under a control: its signed value there, and whether it still stands.
-
-    A finding survives if at least half of it is left and it is still significant. The control must have
-    tested the same pairs (``Audit.dia(pairs_of=...)``), since another pair's p-value says nothing of these.
-    """
-    case = ["probe", *CASE] if "probe" in findings and "probe" in control else CASE
-    control = control.dropna(subset="estimate")
-    tops = findings.dropna(subset="estimate")[[*case, "reference"]].rename(columns={"reference": "group"})
-    if len(tops.merge(control)):
-        raise ValueError("the control has other reference groups than the findings: compute it with pairs_of")
-    same = findings[[*case, "reference", "group"]].merge(control, how="left").set_axis(findings.index)
-    value = same["estimate"].astype(float).where(findings["estimate"].notna())
-    survives = (value >= findings["estimate"] / 2) & (same[f"p_{rule}"] <= alpha)
-    return pd.DataFrame({"controlled": value, "survives": survives.astype("boolean").mask(value.isna())})
 
 
 def scale_free(method: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:

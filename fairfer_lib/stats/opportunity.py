@@ -92,8 +92,9 @@ def deo(
     family, statistics = [], np.full((len(truth), len(members), len(members)), np.nan)
     for expression, units in enumerate(cells):
         if units.estimable.sum() > 1:
-            family.append(Contrasts(hits, units, binary=True))
-            statistics[expression] = family[-1].observed()[..., 0]
+            contrasts = Contrasts(hits, units, units.estimable, binary=True)
+            family.append(contrasts.null_maxima)
+            statistics[expression] = contrasts.observed()[..., 0]
 
     hits_reference, hits_group = rows.sides(np.rint(rates * counts))
     n_reference, n_group = rows.sides(counts)

@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -54,20 +55,35 @@ def pair_p_values(first: np.ndarray, second: np.ndarray, n_permutations: int, se
     return np.asarray(reached / tried)
 
 
+class Moments(NamedTuple):
+    """Sums over a group's units, each of which has a total score and a number of images."""
+
+    total: np.ndarray
+    total_squared: np.ndarray
+    total_by_images: np.ndarray
+    images: np.ndarray
+    images_squared: np.ndarray
+
+    def scatter(self, about: np.ndarray) -> np.ndarray:
+        """The sum over units of (total - images * about) squared."""
+        return self.total_squared - 2 * about * self.total_by_images + about**2 * self.images_squared
+
+
 class Contrasts:
-    """Studentised differences between all pairs of estimable groups, for each column of scores.
+    """Studentised differences between all pairs of the estimable groups, for each column of scores.
 
     Shuffles deal whole units to the groups. Variances are Welch's, clustered by unit. With ``binary``
     scores they are taken about the pair's pooled rate, since a group that is all correct shows no spread.
     """
 
-    def __init__(self, scores: np.ndarray, units: Units, *, binary: bool = False) -> None:
-        self._binary, self._width = binary, scores.shape[1]
-        self._groups = np.flatnonzero(units.estimable)
-        self._n_groups = units.n_classes
-        self._counts = units.counts[self._groups]
-        self._pairs = np.triu_indices(len(self._groups), 1)
-        kept = units.estimable[units.classes]
+    def __init__(
+        self, scores: np.ndarray, units: Units, estimable: np.ndarray, *, binary: bool = False
+    ) -> None:
+        self._binary, self._width, self._n_groups = binary, scores.shape[1], units.n_classes
+        groups = np.flatnonzero(estimable)
+        self._counts, self._pairs = units.counts[groups], np.triu_indices(len(groups), 1)
+        self.first, self.second = (groups[side] for side in self._pairs)
+        kept = estimable[units.classes]
         totals = (units.members @ (scores if binary else standardise(scores)))[kept]
         sizes = units.sizes[kept, None]
         self._repeats = bool(sizes.max() > 1)
@@ -75,43 +91,51 @@ class Contrasts:
         self._shuffler = Shuffler(np.hstack(moments), self._counts)
 
     def observed(self) -> np.ndarray:
-        """The statistic by (group, group, column); NaN where a group is not estimable."""
-        first, second = (self._groups[side] for side in self._pairs)
+        """The statistic's size by (group, group, column); NaN where a group is not estimable."""
         square = np.full((self._n_groups, self._n_groups, self._width), np.nan)
-        square[first, second] = square[second, first] = self._studentise(self._shuffler.observed[None])[0]
+        sizes = np.abs(self._studentise(self._shuffler.observed[None])[0])
+        square[self.first, self.second] = square[self.second, self.first] = sizes
         return square
 
+    def null(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The signed statistic by (shuffle, pair, column)."""
+        return self._studentise(self._shuffler.sums(count, rng))
+
     def null_maxima(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self._studentise(self._shuffler.sums(count, rng)).max(axis=(1, 2))
+        return np.abs(self.null(count, rng)).max(axis=(1, 2))
+
+    def _moments(self, sums: np.ndarray) -> Moments:
+        total, total_squared, rest = np.split(sums, [self._width, 2 * self._width], axis=-1)
+        if self._repeats:
+            return Moments(total, total_squared, *np.split(rest, [-2, -1], axis=-1))
+        images = self._counts[None, :, None]
+        return Moments(total, total_squared, total, images, images)
 
     def _studentise(self, sums: np.ndarray) -> np.ndarray:
-        total, square = sums[..., : self._width], sums[..., self._width : 2 * self._width]
-        if self._repeats:
-            cross, size, size_square = sums[..., 2 * self._width : -2], sums[..., -2:-1], sums[..., -1:]
+        groups, (j, k) = self._moments(sums), self._pairs
+        mean = groups.total / groups.images
+        if self._binary:
+            sides = [Moments(*(moment[:, side] for moment in groups)) for side in (j, k)]
+            rate = (sides[0].total + sides[1].total) / (sides[0].images + sides[1].images)
+            left, right = (_variance_of_rate(side, rate) for side in sides)
+            freedom = self._counts[None, :, None] - 1
         else:
-            cross = total
-            size = size_square = self._counts[None, :, None]
-        mean, (j, k) = total / size, self._pairs
+            freedom = np.maximum(groups.images**2 / groups.images_squared - 1, 1)
+            variance = (
+                np.maximum(groups.scatter(mean) / groups.images * (1 + 1 / freedom), TIE) / groups.images
+            )
+            left, right = variance[:, j], variance[:, k]
+        welch = (left + right) ** 2 / (left**2 / freedom[:, j] + right**2 / freedom[:, k])
+        gap = mean[:, j] - mean[:, k]
+        return np.copysign(normal_scale(gap**2 / (left + right), welch), gap)
 
-        def scatter(side: np.ndarray, about: np.ndarray) -> np.ndarray:
-            return square[:, side] - 2 * about * cross[:, side] + about**2 * size_square[:, side]
 
-        def of_scores(side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            n = size[:, side]
-            freedom = np.maximum(n**2 / size_square[:, side] - 1, 1)
-            return np.maximum(scatter(side, mean[:, side]) / n * (1 + 1 / freedom), TIE) / n, freedom
-
-        def of_hits(side: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            n, rate = size[:, side], (total[:, j] + total[:, k]) / (size[:, j] + size[:, k])
-            unclustered = total[:, side] * (1 - 2 * rate) + n * rate**2
-            # Few errors say little about how errors cluster, so both sums start from one error's worth
-            # of the worst case, in which a subject's images share an outcome.
-            design_effect = (scatter(side, rate) + size_square[:, side] / n) / (unclustered + 1)
-            return (rate * (1 - rate) + TIE) * design_effect / n, self._counts[side, None] - 1
-
-        (left, left_freedom), (right, right_freedom) = map(of_hits if self._binary else of_scores, (j, k))
-        freedom = (left + right) ** 2 / (left**2 / left_freedom + right**2 / right_freedom)
-        return normal_scale((mean[:, j] - mean[:, k]) ** 2 / (left + right), freedom)
+def _variance_of_rate(group: Moments, rate: np.ndarray) -> np.ndarray:
+    unclustered = group.total * (1 - 2 * rate) + group.images * rate**2
+    # Few errors say little about how errors cluster, so both sums start from one error's worth of the
+    # worst case, in which a subject's images share an outcome.
+    design_effect = (group.scatter(rate) + group.images_squared / group.images) / (unclustered + 1)
+    return (rate * (1 - rate) + TIE) * design_effect / group.images
 
 
 def normal_scale(t_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:
@@ -122,21 +146,26 @@ def normal_scale(t_squared: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     return (8 * freedom + 1) / (8 * freedom + 3) * np.sqrt(freedom * np.log1p(t_squared / freedom))
 
 
-def family_null(family: Sequence[Contrasts], n_permutations: int, seed: int) -> Iterator[np.ndarray]:
-    """Blocks of the largest statistic anywhere in the family, one per shuffle."""
-
-    def maxima(count: int, rng: np.random.Generator) -> np.ndarray:
-        return np.max([contrasts.null_maxima(count, rng) for contrasts in family], axis=0)
-
-    return in_blocks(maxima, n_permutations, seed)
+def t_squared(z: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """The inverse of ``normal_scale``."""
+    return freedom * np.expm1(np.minimum((z * (8 * freedom + 3) / (8 * freedom + 1)) ** 2 / freedom, 600))
 
 
 def corrected_p_values(
-    observed: np.ndarray, family: Sequence[Contrasts], n_permutations: int, seed: int
+    observed: np.ndarray,
+    family: Sequence[Callable[[int, np.random.Generator], np.ndarray]],
+    n_permutations: int,
+    seed: int,
 ) -> np.ndarray:
-    """Westfall and Young's single-step p-values for statistics taken from the family; NaN stays NaN."""
+    """Westfall and Young's single-step p-values; NaN stays NaN.
+
+    Each member of the ``family`` draws its largest statistic under the null, for a number of shuffles.
+    """
+
+    def largest(count: int, rng: np.random.Generator) -> np.ndarray:
+        return np.sort(np.max([draw(count, rng) for draw in family], axis=0))
+
     reached = np.ones(observed.shape)
-    if family:
-        for maxima in family_null(family, n_permutations, seed):
-            reached += len(maxima) - np.searchsorted(np.sort(maxima), observed * (1 - TIE) - TIE)
+    for maxima in in_blocks(largest, n_permutations, seed) if family else ():
+        reached += len(maxima) - np.searchsorted(maxima, observed * (1 - TIE) - TIE)
     return np.where(np.isnan(observed), np.nan, reached / (n_permutations + 1))

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from fairfer_lib.stats.inputs import MIN_SUBJECTS
-from fairfer_lib.stats.vectors import Vectors
-
-SKETCH_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -54,12 +52,12 @@ class Units:
     def variances(self, scores: np.ndarray) -> np.ndarray:
         """The sampling variance of ``means``: Bell and McCaffrey's CR2, which is s²/n without subjects."""
         residuals = self.members @ scores - self.sizes[:, None] * self.means(scores)[self.classes]
-        return self.per_class((residuals * self._residual_weights()[:, None]) ** 2)
+        return self.per_class(residuals**2 * (self.inflation() / self.images[self.classes] ** 2)[:, None])
 
     def degrees_of_freedom(self) -> np.ndarray:
         """Satterthwaite's count for ``variances``, taking a subject's images to be alike; n - 1 without."""
         share = self.sizes / self.images[self.classes]
-        weight = share**2 * self._inflation()
+        weight = share**2 * self.inflation()
         squares = self.per_class(share**2)[self.classes]
         # The variance is a quadratic form whose matrix is diagonal plus rank two, so its trace and the
         # trace of its square are sums over units.
@@ -69,25 +67,26 @@ class Units:
         trace_of_square = self.per_class(weight**2 * (1 + 4 * shift)) + 2 * (linear**2 + total * quadratic)
         return np.maximum(trace**2 / np.maximum(trace_of_square, np.finfo(float).tiny), 1)
 
-    def sketches(self, vectors: Vectors, means: np.ndarray) -> np.ndarray:
-        """Per class, a short matrix R for which R'R estimates the covariance of the class's mean vector.
-
-        Units' residuals are added into a few rows with random signs (a count sketch), which is unbiased
-        and far cheaper than the full covariance.
-        """
-        n_units = len(self.sizes)
-        rows = self.classes * SKETCH_ROWS + np.arange(n_units) % SKETCH_ROWS
-        signed = np.random.default_rng(0).choice([-1, 1], n_units) * self._residual_weights()
-        shape = (self.n_classes * SKETCH_ROWS, n_units)
-        mixer = sparse.csr_array((signed, (rows, np.arange(n_units))), shape=shape) @ self.members
-        sums = mixer.multiply(vectors.scale).tocsr().astype(vectors.values.dtype) @ vectors.values
-        centres = mixer.sum(axis=1)[:, None] * np.repeat(means, SKETCH_ROWS, axis=0)
-        return (sums - centres).astype(np.float32).reshape(self.n_classes, SKETCH_ROWS, -1)
-
-    def _inflation(self) -> np.ndarray:
-        # A unit pulls the mean towards itself, so its residual is too small by its share of the images.
+    def inflation(self) -> np.ndarray:
+        """A unit pulls the mean towards itself, so its squared residual is too small by this factor."""
         images = self.images[self.classes]
         return images / np.maximum(images - self.sizes, 1)
 
-    def _residual_weights(self) -> np.ndarray:
-        return np.sqrt(self._inflation()) / self.images[self.classes]
+
+def join_copies(embeddings: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, int]:
+    """Subject codes in which copies of an image are one subject, and how many images repeat another's.
+
+    Copies are rows that are exactly equal. If all rows are, the encoder is constant and none is a copy.
+    """
+    # Equal rows have equal sums of their bits, so few rows need comparing in full.
+    bits = embeddings.view(f"u{embeddings.itemsize}") if embeddings.flags.c_contiguous else embeddings
+    _, sums, counts = np.unique(bits.sum(axis=1, dtype=bits.dtype), return_inverse=True, return_counts=True)
+    originals: dict[bytes, int] = {}
+    suspects = np.flatnonzero(counts[sums] > 1)
+    first = np.array([originals.setdefault(embeddings[row].tobytes(), row) for row in suspects], int)
+    repeats = int((subjects[first] != subjects[suspects]).sum())
+    if not repeats or (len(originals) == 1 and len(suspects) == len(embeddings)):
+        return subjects, 0
+    size = subjects.max() + 1
+    links = sparse.coo_array((np.ones(len(first)), (subjects[first], subjects[suspects])), shape=(size, size))
+    return connected_components(links, directed=False)[1][subjects].astype(int), repeats
