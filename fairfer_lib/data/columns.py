@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pandas as pd
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import some_of
 from fairfer_lib.data.ages import bins_behind_dates, spell_age
-from fairfer_lib.data.labels import canonical_expression, plain_label
+from fairfer_lib.data.labels import canonical_expression, plain_label, tidy_label
 from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
 from fairfer_lib.data.tables import Table, read_table
 
@@ -43,7 +42,11 @@ def canonical_split(name: str) -> str:
 
 def read_label_table(path: Path) -> Table:
     """A user's own table, with its columns under the manifest's names and its labels tidied."""
-    table = read_table(path, _KNOWN_COLUMNS)
+    return as_labels(read_table(path, _KNOWN_COLUMNS))
+
+
+def as_labels(table: Table) -> Table:
+    """The one way in for a user's labels, whichever file or container held them."""
     for name, others in _OTHER_NAMES.items():
         if name not in table.cells and (found := [other for other in others if other in table.cells]):
             table.cells = table.cells.rename(columns={found[0]: name})
@@ -59,7 +62,9 @@ def tidy_labels(table: Table) -> None:
     """Give every column but ``path`` and ``subject`` its one spelling, in place."""
     cells = table.cells
     for name in cells.columns.difference(["path", "subject", *BOX_COLUMNS], sort=False):
-        cells[name] = _respell(cells[name], {label: _plain(label) for label in cells[name].dropna().unique()})
+        cells[name] = _respell(
+            cells[name], {text: tidy_label(text) for text in cells[name].dropna().unique()}
+        )
         labels = list(cells[name].dropna().unique())
         table.refuse(
             cells[name].isin(["#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"]),
@@ -78,15 +83,6 @@ def tidy_labels(table: Table) -> None:
 
 def _respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
     return column.map(spellings) if spellings else column
-
-
-def _plain(label: str) -> str:
-    label = plain_label(unicodedata.normalize("NFKC", label))
-    # Whole numbers come as 24.0 from pandas, once a cell is missing, and as 2.4e+01 from numpy.
-    if re.fullmatch(r"\d+[.,](0|00|0{4,})|\d(\.\d+)?e[+-]\d\d", label):
-        return f"{float(label.replace(',', '.')):.15g}"
-    # The apostrophe that marks '3-9 as text in a spreadsheet, and a full stop typed after a word.
-    return re.sub(r"^'(?=\d)|^([^\d.]+)\.$", r"\1", label)
 
 
 def _age_spellings(table: Table, name: str, labels: list[str]) -> dict[str, str]:

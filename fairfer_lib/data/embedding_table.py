@@ -1,23 +1,26 @@
 """Embedding tables on disk: our Parquet format, other people's Parquet, and .npy beside a label table."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from fairfer_lib._utils.containers import as_matrix, check_same_order
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.wording import counted, some_of
-from fairfer_lib.data.columns import locate, read_label_table
+from fairfer_lib.data.columns import as_labels, locate, read_label_table
 from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.data.tables import TABLE_SUFFIXES
+from fairfer_lib.data.tables import TABLE_SUFFIXES, from_columns
 
 FORMAT_VERSION = 1
 _METADATA_KEY = b"fairfer"
@@ -71,7 +74,30 @@ def read_embedding_table(path: str | Path) -> EmbeddingTable:
             f"{path} holds no embeddings: expected Parquet with an 'embedding' column, "
             "or a .npy file beside a label table of the same name."
         )
-    table = _read_parquet(path) if _holds_embeddings(path) else _read_npy(path)
+    return _usable(_read_parquet(path) if _holds_embeddings(path) else _read_npy(path), path)
+
+
+def from_arrays(embeddings: Any, labels: pd.DataFrame | Mapping[str, Any]) -> EmbeddingTable:
+    """Embeddings in hand, with columns of labels that are tidied as those of a file would be."""
+    if not isinstance(labels, pd.DataFrame | Mapping):
+        raise InputError(f"labels must be a DataFrame or a dict of columns, not a {type(labels).__name__}.")
+    check_same_order(embeddings=embeddings, **{f"labels[{name!r}]": each for name, each in labels.items()})
+    matrix = np.ascontiguousarray(as_matrix(embeddings, "embeddings"), dtype=np.float32)
+    columns = {name: each for name, each in labels.items() if name != "embedding"}
+    table = as_labels(from_columns(columns, Path("labels")))
+    if len(table.cells) != len(matrix):
+        raise InputError(f"There are {len(matrix):,} embeddings, and {len(table.cells):,} rows of labels.")
+    rows = (
+        locate(table, Path.cwd())
+        if "path" in table.cells and table.cells["path"].notna().all()
+        else table.cells
+    )
+    return _usable(
+        EmbeddingTable(rows.reset_index(drop=True), tuple(table.notes), embeddings=matrix), "The array"
+    )
+
+
+def _usable(table: EmbeddingTable, path: object) -> EmbeddingTable:
     faults = {
         "hold NaN or infinity": ~np.isfinite(table.embeddings).all(axis=1),
         "are all zero, so they have no direction": ~table.embeddings.any(axis=1),

@@ -3,17 +3,22 @@
 import dataclasses
 import itertools
 import math
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Self, TypeVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
+import pandas as pd
 import pydantic
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_GROUPS
-from fairfer_lib._utils.settings import Settings
+from fairfer_lib._utils.settings import Settings, read_yaml
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.ages import Span, age_span, overlap, spell_age, spell_span
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.data.tables import column_name
 
 AnyManifest = TypeVar("AnyManifest", bound=Manifest)
 
@@ -32,10 +37,28 @@ _CANONICAL = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym 
 # An open bin such as 70+ needs an end before one can say where most of it lies.
 _OLDEST_AGE = 100
 OTHERWISE = "otherwise"
+# A labeller's answer about a face. It is neither a missing label nor a group that a grouping must cover.
+CANNOT_TELL = "cannot tell"
 
 
 def plain_label(label: object) -> str:
     return " ".join(str(label).split()).lower()
+
+
+def tidy_label(label: str) -> str:
+    """A label's one spelling, whether it stands in a table or in a grouping."""
+    label = plain_label(unicodedata.normalize("NFKC", label))
+    # Whole numbers come as 24.0 from pandas, once a cell is missing, and as 2.4e+01 from numpy.
+    if re.fullmatch(r"-?(\d+[.,](0|00|0{4,})|\d(\.\d+)?e[+-]\d\d)", label):
+        return f"{float(label.replace(',', '.')):.15g}"
+    # The apostrophe that marks 3-9 or =x as text in a spreadsheet, and a full stop typed after a word.
+    label = re.sub(r"^'(?=[\d=+@-])|^([^\d.]+)\.$", r"\1", label)
+    return CANNOT_TELL if re.fullmatch(r"can( ?no|['’]?)t[ _-]tell", label) else label
+
+
+def in_order(column: pd.Series) -> list[str]:
+    """The distinct labels: age bins from young to old, and others alphabetically."""
+    return sorted(column.dropna().unique(), key=lambda label: (age_span(label) or (math.inf,), label))
 
 
 def canonical_expression(name: str) -> str:
@@ -74,19 +97,31 @@ def map_predictions(table: EmbeddingTable, mapping: Mapping[str, str]) -> Embedd
 
 
 def _key(label: str) -> str:
-    return spell_age(plain_label(label))
+    return spell_age(tidy_label(label))
 
 
 class Grouping(Settings):
     """How the published labels of one attribute become the groups that are compared.
 
     ``groups`` maps each new group to the labels merged into it, ``bins`` sorts ages, and ``drop`` names
-    labels to leave out. With neither groups nor bins, labels stay as published.
+    labels to leave out. With neither groups nor bins, labels stay as published. ``column`` gives other
+    names of the attribute's column: each set uses the first that it has, or else the attribute's own name.
     """
 
     groups: dict[str, list[str]] = pydantic.Field(default_factory=dict)
     bins: list[str] = pydantic.Field(default_factory=list)
     drop: list[str] = pydantic.Field(default_factory=list)
+    column: str | list[str] | None = None
+
+    @pydantic.field_validator("groups", "bins", "drop", mode="before")
+    @classmethod
+    def _labels_are_text(cls, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {str(group): cls._labels_are_text(labels) for group, labels in value.items()}
+        labels = [] if value is None else [value] if isinstance(value, str | int | float) else value
+        if not isinstance(labels, list | tuple):
+            return labels
+        return [str(label) if isinstance(label, bool) else label for label in labels]
 
     @pydantic.model_validator(mode="after")
     def _each_label_has_one_fate(self) -> Self:
@@ -112,15 +147,89 @@ class Grouping(Settings):
         return {_key(group): _key(group) for group in self.groups} | fates
 
 
-def harmonise(manifest: AnyManifest, attribute: str, grouping: Grouping) -> AnyManifest:
-    """Regroup one attribute. All rows stay: a dropped label becomes NA, and the notes say what changed."""
-    if attribute not in manifest.attributes:
+USUAL_AGES = Grouping(bins=["0-3", "4-19", "20-39", "40-69", "70+"])
+READY_MADE = {
+    "utkface-fairface": {
+        "gender": Grouping(),
+        "race": Grouping(
+            groups={"white": [], "black": [], "asian": ["east asian", "southeast asian"], "indian": []},
+            drop=["other", "latino_hispanic", "middle eastern"],
+        ),
+        "age": USUAL_AGES,
+    }
+}
+
+
+class _Groups(Settings):
+    attributes: dict[str, Grouping]
+
+
+def read_groups(source: str | Path | Mapping[str, Any]) -> dict[str, Grouping]:
+    """Each attribute's grouping, from a YAML file, a mapping, or a name in ``READY_MADE``.
+
+    The attributes may stand at the top, or under ``attributes`` as in a study.
+    """
+    if isinstance(source, Mapping):
+        values, source = dict(source), "groups"
+    elif Path(source).expanduser().is_file():
+        values = read_yaml(Path(source).expanduser())
+    elif str(source) in READY_MADE:
+        return dict(READY_MADE[str(source)])
+    else:
+        raise InputError(f"{source} is neither a file nor a ready-made grouping ({some_of(READY_MADE)}).")
+    values = values if "attributes" in values else {"attributes": values}
+    if isinstance(values["attributes"], Mapping):
+        values["attributes"] = {name: each or {} for name, each in values["attributes"].items()}
+    written = _Groups.check(values, source).attributes
+    groupings = {column_name(name): grouping for name, grouping in written.items()}
+    if len(groupings) < len(written):
+        raise InputError(f"{source} names an attribute twice: {some_of(written, 20)}.")
+    return groupings
+
+
+def _column_of(images: Manifest, attribute: str, grouping: Grouping | None) -> str | None:
+    others = grouping.column if grouping else None
+    names = [*([others] if isinstance(others, str) else others or []), attribute]
+    return next((n for name in names for n in (name, column_name(name)) if n in images.attributes), None)
+
+
+def has_attribute(images: Manifest, attribute: str, grouping: Grouping | None = None) -> bool:
+    """Whether the set has the attribute, under its own name or one that ``grouping.column`` gives."""
+    return _column_of(images, attribute, grouping) is not None
+
+
+def _usual_grouping(attribute: str, column: pd.Series) -> Grouping:
+    spans = [age_span(label) for label in column.dropna().unique() if label != CANNOT_TELL]
+    ages = [span[0] for span in spans if span and span[0] == span[1]]
+    # Small numbers alone may be the codes of bins. A stray word among ages is then named as uncovered.
+    exact = attribute == "age" and 2 * len(ages) > len(spans) and max(ages) >= MAX_GROUPS
+    return USUAL_AGES if exact else Grouping()
+
+
+def harmonise(manifest: AnyManifest, attribute: str, grouping: Grouping | None = None) -> AnyManifest:
+    """Regroup one attribute. All rows stay: a dropped label becomes NA, and the notes say what changed.
+
+    With no grouping, or one that only names the column, exact ages go into the usual bins.
+    """
+    if (name := _column_of(manifest, attribute, grouping)) is None:
         found = some_of(manifest.attributes, 20) or "none"
-        raise InputError(f"The data set has no attribute '{attribute}'. Its attributes: {found}.")
+        raise InputError(
+            f"The data set has no attribute '{attribute}'. Its attributes: {found}. "
+            "If it is one of these, give that name as the grouping's 'column'."
+        )
+    if name != attribute:
+        replaced = f", in place of the column '{attribute}'" if attribute in manifest.table else ""
+        manifest = dataclasses.replace(
+            manifest,
+            table=manifest.table.drop(columns=attribute, errors="ignore").rename(columns={name: attribute}),
+            notes=(*manifest.notes, f"{attribute}: read from the column '{name}'{replaced}."),
+        )
     column = manifest.table[attribute]
+    if grouping is None or (grouping.column and grouping == Grouping(column=grouping.column)):
+        grouping = _usual_grouping(attribute, column)
     counts = column.dropna().value_counts().sort_index()
     targets, notes = _targets(counts.to_dict(), attribute, grouping)
-    groups = set(targets.values()) - {None}
+    groups = set(targets.values()) - {None, CANNOT_TELL}
     if len(groups) > MAX_GROUPS:
         advice = (
             "If these are exact ages, sort them into bins, such as 0-3, 4-19, 20-39, 40-69, 70+. "
@@ -146,7 +255,9 @@ def _targets(
     notes, exact_ages = [], 0
     for label, count in counts.items():
         span = age_span(plain_label(label))
-        if _key(label) in fates:
+        if _key(label) == CANNOT_TELL:
+            target: str | None = CANNOT_TELL
+        elif _key(label) in fates:
             target = fates[_key(label)]
         elif not grouping.groups and not bins:
             target = label

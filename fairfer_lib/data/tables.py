@@ -6,7 +6,7 @@ import itertools
 import re
 import unicodedata
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from bs4 import UnicodeDammit
 
+from fairfer_lib._utils.containers import as_series, check_same_order
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.missing import is_missing
 from fairfer_lib._utils.wording import counted, refuse_all, some_of
@@ -85,8 +86,22 @@ def read_table(path: Path, known_columns: Collection[str]) -> Table:
     return table
 
 
+def from_columns(columns: pd.DataFrame | Mapping[Any, Any], source: Path) -> Table:
+    """The table that a file of these columns would give. Rows count from 1."""
+    check_same_order(**{str(name): values for name, values in columns.items()})
+    header = [str(name) for name in columns]
+    series = [as_series(values, f"{source}: {name}") for name, values in columns.items()]
+    if len(set(map(len, series))) > 1:
+        lengths = some_of((f"{name} {len(each):,}" for name, each in zip(header, series, strict=True)), 20)
+        raise InputError(f"{source}: the columns differ in length ({lengths}).")
+    texts = [map(_text, each.astype(object).where(each.notna(), None)) for each in series]
+    table = Table(source, pd.DataFrame())
+    _fill(table, header, [(row, list(cells)) for row, cells in enumerate(zip(*texts, strict=True), 1)])
+    return table
+
+
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.strip("#*: ").lower())
+    return re.sub(r"[\s-]+", "_", cell.strip("#*:' ").lower())
 
 
 def _text(value: Any) -> str:
