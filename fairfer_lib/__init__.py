@@ -4,15 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from fairfer_lib.audit.audit import Audit
     from fairfer_lib.models.modules import embed_module as embed
     from fairfer_lib.stats.association import dia
     from fairfer_lib.stats.ieat import ieat
     from fairfer_lib.stats.opportunity import deo
 
-__all__ = ["deo", "dia", "embed", "ieat"]
+__all__ = ["Audit", "deo", "dia", "embed", "ieat"]
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
 _HOMES = {
+    "Audit": ("audit.audit", "Audit"),
     "dia": ("stats.association", "dia"),
     "deo": ("stats.opportunity", "deo"),
     "ieat": ("stats.ieat", "ieat"),

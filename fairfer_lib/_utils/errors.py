@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class InputWarning(UserWarning):
     """Something in what the user supplied that was left out, or may not mean what they intend."""
+
+
+class UnavailableError(InputError):
+    """The inputs lack what a measure or a control needs. The message is a clause that says what."""

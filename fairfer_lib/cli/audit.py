@@ -5,8 +5,6 @@ from pathlib import Path
 
 from fairfer_lib._utils.errors import InputError
 
-RESULTS, REPORT = "results.csv", "report.html"
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A SET is a data set's folder, a label table or an embedding table."
@@ -21,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="faces labelled with groups; repeat for several",
     )
     add("--model", type=Path, metavar="FILE", help="a model file (.yml); embedding tables need none")
-    add("--out", type=Path, required=True, metavar="DIR", help=f"the folder for {RESULTS} and {REPORT}")
+    add("--probe-model", type=Path, metavar="FILE", help="another model, to label the probes' expressions")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the report and the tables")
     add(
         "--attribute",
         action="append",
@@ -35,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="DIR", help="the folder of Hu et al.'s label files for the test set")
     add("--exclude", type=Path, metavar="FILE", help="images to leave out of every set, one a line")
     add("--classes", metavar="A,B,...", help="the names of numbered expressions, in order")
-    add("--groups", type=Path, metavar="FILE", help="how to merge, bin or drop groups (.yml)")
+    add("--groups", metavar="FILE", help="how to merge, bin or drop groups: a .yml, or utkface-fairface")
     add(
         "--predictions",
         metavar="CLASS=EXPRESSION,...",
@@ -58,31 +57,20 @@ def _mapping(text: str) -> dict[str, str]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairfer_lib._utils.outputs import staged_output
-    from fairfer_lib.display.markup import write_csv
-    from fairfer_lib.report.findings import summary
-    from fairfer_lib.report.inputs import read_inputs
-    from fairfer_lib.report.measures import measure
-    from fairfer_lib.report.page import render
-    from fairfer_lib.stats.inputs import Options
+    from fairfer_lib.audit.audit import Audit
+    from fairfer_lib.display.summary import summary
 
-    options = Options(arguments.rule, arguments.alpha, arguments.n_permutations, arguments.seed)
-    with staged_output(arguments.out, "audit", [RESULTS, REPORT]) as staging:
-        inputs = read_inputs(
-            arguments.test,
-            arguments.probe,
-            model=arguments.model,
-            attributes=arguments.attribute,
-            split=arguments.split,
-            format=arguments.format,
-            labels=arguments.labels,
-            exclude=arguments.exclude,
-            classes=[name.strip() for name in arguments.classes.split(",")] if arguments.classes else None,
-            groups=arguments.groups,
-            predictions=_mapping(arguments.predictions) if arguments.predictions else {},
-        )
-        measures = measure(inputs, options)
-        write_csv(measures.results, staging / RESULTS)
-        (staging / REPORT).write_text(render(measures), encoding="utf-8")
-    print(summary(measures))
-    print(f"Wrote {arguments.out / REPORT} and {arguments.out / RESULTS}")
+    given = vars(arguments)
+    passed_on = ("probe_model", "groups", "split", "format", "labels", "exclude")
+    audit = Audit(
+        arguments.test,
+        arguments.probe,
+        arguments.model,
+        attributes=arguments.attribute,
+        classes=[name.strip() for name in arguments.classes.split(",")] if arguments.classes else None,
+        predictions=_mapping(arguments.predictions) if arguments.predictions else {},
+        **{name: given[name] for name in (*passed_on, "rule", "alpha", "n_permutations", "seed")},
+    )
+    audit.save(arguments.out)
+    print(summary(audit))
+    print(f"Wrote {arguments.out / 'report.html'}, with its tables beside it")

@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from fairfer_lib.models.encoders import encoder_of
     from fairfer_lib.study.run import Study
 
     study = Study(read_parameters(arguments))
@@ -27,5 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.index not in range(len(jobs)):
         raise InputError(f"this study's jobs are 0 to {len(jobs) - 1}, not {arguments.index}")
     study.check()
-    study.audit(study.backbone_model(*jobs[arguments.index]), study.probes[0])
+    model = encoder_of(study.backbone_model(*jobs[arguments.index]))
+    for name in "test", study.probes[0]:
+        model.embed(study.images(name))
     print(f"Job {arguments.index} is in the cache")

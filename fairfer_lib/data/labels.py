@@ -187,7 +187,7 @@ def read_groups(source: str | Path | Mapping[str, Any]) -> dict[str, Grouping]:
     return groupings
 
 
-def _column_of(images: Manifest, attribute: str, grouping: Grouping | None) -> str | None:
+def column_of(images: Manifest, attribute: str, grouping: Grouping | None) -> str | None:
     others = grouping.column if grouping else None
     names = [*([others] if isinstance(others, str) else others or []), attribute]
     return next((n for name in names for n in (name, column_name(name)) if n in images.attributes), None)
@@ -195,7 +195,7 @@ def _column_of(images: Manifest, attribute: str, grouping: Grouping | None) -> s
 
 def has_attribute(images: Manifest, attribute: str, grouping: Grouping | None = None) -> bool:
     """Whether the set has the attribute, under its own name or one that ``grouping.column`` gives."""
-    return _column_of(images, attribute, grouping) is not None
+    return column_of(images, attribute, grouping) is not None
 
 
 def _usual_grouping(attribute: str, column: pd.Series) -> Grouping:
@@ -211,7 +211,7 @@ def harmonise(manifest: AnyManifest, attribute: str, grouping: Grouping | None =
 
     With no grouping, or one that only names the column, exact ages go into the usual bins.
     """
-    if (name := _column_of(manifest, attribute, grouping)) is None:
+    if (name := column_of(manifest, attribute, grouping)) is None:
         found = some_of(manifest.attributes, 20) or "none"
         raise InputError(
             f"The data set has no attribute '{attribute}'. Its attributes: {found}. "

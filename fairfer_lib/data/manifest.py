@@ -1,7 +1,7 @@
 """The two tables that flow through the library: images with labels, and the same with embeddings."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,13 @@ class Manifest:
     def __len__(self) -> int:
         return len(self.table)
 
+    def select(self, rows: Any) -> Self:
+        """The rows picked by a mask or by positions."""
+        return replace(self, table=self.table.iloc[np.asarray(rows)].reset_index(drop=True))
+
+    def noted(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EmbeddingTable(Manifest):
@@ -41,12 +48,5 @@ class EmbeddingTable(Manifest):
     embeddings: np.ndarray
     provenance: dict[str, Any] = field(default_factory=dict)
 
-    def select(self, rows: Any) -> "EmbeddingTable":
-        """The rows picked by a mask or by positions."""
-        rows = np.asarray(rows)
-        return EmbeddingTable(
-            self.table.iloc[rows].reset_index(drop=True),
-            self.notes,
-            embeddings=self.embeddings[rows],
-            provenance=self.provenance,
-        )
+    def select(self, rows: Any) -> Self:
+        return replace(super().select(rows), embeddings=self.embeddings[np.asarray(rows)])

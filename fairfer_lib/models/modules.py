@@ -34,6 +34,7 @@ def embed_module(
     split: str | None = None,
     device: str | None = None,
     out: str | Path | None = None,
+    crop: float = 1.0,
 ) -> EmbeddingTable:
     """Embed images with a PyTorch module, which is left as it was.
 
@@ -60,6 +61,8 @@ def embed_module(
         ``"cuda"``, ``"cuda:N"``, ``"mps"`` or ``"cpu"``. By default, the first that is available.
     out
         A ``.parquet`` file to write the result to, for ``fairfer audit``.
+    crop
+        Keep this central fraction of each side of every picture.
 
     Returns
     -------
@@ -83,7 +86,7 @@ def embed_module(
     )
     card, description = network.card(), f"PyTorch module {type(module).__name__}"
     with nullcontext() if out is None else table_output(Path(out)) as path:
-        job = Job(_manifest(images, split), device=device)
+        job = Job(_manifest(images, split), device=device, crop=crop)
         job.look_up(card | {"model": fingerprint(card["model"], _behaviour(network, device))})
         job.finish(network, description)
         table = job.table(card, description, "expression")

@@ -81,16 +81,14 @@ class Sample:
         # A subject may have images in several cells, and still counts once.
         return np.clip(pooled, 1, self.units.degrees_of_freedom())
 
-    def sketches(self) -> np.ndarray:
+    def sketches(self, departures: np.ndarray) -> np.ndarray:
         """Per class, a short matrix R for which R'R estimates the covariance of the class's mean vector.
 
         Units' errors are added into a few rows with random signs (a count sketch), which is unbiased and
         far cheaper than the full covariance.
         """
         # Rows and signs follow the units' own scores, so that the order of the images changes nothing.
-        order = np.lexsort(
-            [self._errors @ (self.vectors.values[:, 0] * self.vectors.scale), self.units.classes]
-        )
+        order = np.lexsort([((self._errors @ departures) ** 2).sum(axis=1), self.units.classes])
         rows = self.units.classes * SKETCH_ROWS + np.arange(len(order)) % SKETCH_ROWS
         signs = np.random.default_rng(0).choice([-1.0, 1.0], len(order))
         shape = (len(self.labels) * SKETCH_ROWS, len(order))

@@ -21,12 +21,13 @@ class SamplingError:
 
     def __init__(self, test: Sample, probe: Sample, mixing: np.ndarray, departures: np.ndarray) -> None:
         self._probe, self._mixing = probe, mixing
-        self._in_test = test.covariances(test.departures(probe.means))
+        towards_groups = test.departures(probe.means)
+        self._in_test = test.covariances(towards_groups)
         self._in_probe = probe.covariances(departures).diagonal(axis1=1, axis2=2)
         self._freedom = test.degrees_of_freedom(), probe.degrees_of_freedom()
         # Each set's part uses the other's estimated mean, so both contain the product of the two errors.
         # In wide embeddings with little signal that product is most of the variance: it must count once.
-        products = np.tensordot(test.sketches(), probe.sketches(), axes=(2, 2))
+        products = np.tensordot(test.sketches(towards_groups), probe.sketches(departures), axes=(2, 2))
         self._product = mixing**2 @ np.einsum("eigj,eigj->eg", products, products)
 
     def _from_test(self, j: np.ndarray, k: np.ndarray) -> np.ndarray:

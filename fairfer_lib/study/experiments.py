@@ -6,15 +6,13 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.limits import MAX_SHUFFLES
-from fairfer_lib.audit.audit import Audit, labels_of, sample_of
+from fairfer_lib.audit.audit import Audit
+from fairfer_lib.audit.columns import labels_of, subjects_of
 from fairfer_lib.models.train import parameter_count
-from fairfer_lib.stats import agreement, controls
-from fairfer_lib.stats.association import associations
+from fairfer_lib.stats import agreement
 from fairfer_lib.stats.encoding import linear_probe
 from fairfer_lib.stats.table import decide, join
 from fairfer_lib.study.run import Study
-
-TIGHTER_CROP = 0.75
 
 
 def stack(tables: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
@@ -22,35 +20,17 @@ def stack(tables: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
     return pd.concat(tables, names=[name]).reset_index(level=0).reset_index(drop=True)
 
 
-def enough_shuffles(alpha: float, tables: int = 1) -> int:
-    """Few shuffles, for a step that repeats an audit often: the smallest p-value is a tenth of alpha."""
-    return min(round(10 * tables / alpha) - 1, MAX_SHUFFLES)
-
-
 def quick(audit: Audit) -> Audit:
-    enough = enough_shuffles(audit.options.alpha, len(audit.attributes))
-    return audit.with_options(n_permutations=min(enough, audit.options.n_permutations))
+    """Few shuffles, for a step that repeats an audit often: the smallest p-value is a tenth of alpha."""
+    enough = round(10 * len(audit.attributes) * len(audit.inputs.probes) / audit.options.alpha) - 1
+    return audit.with_options(n_permutations=min(enough, audit.options.n_permutations, MAX_SHUFFLES))
 
 
 def largest(table: pd.DataFrame) -> pd.Series:
-    """The first attribute's largest estimate: the comparison that chapters follow as their example."""
+    """The largest estimate for the table's first probe and attribute."""
     rows = table.dropna(subset="estimate")
-    rows = rows[rows["attribute"] == rows["attribute"].iloc[0]]
+    rows = rows[(rows[["probe", "attribute"]] == rows.iloc[0][["probe", "attribute"]]).all(axis=1)]
     return rows.iloc[rows["estimate"].argmax()]
-
-
-def accuracy(audit: Audit) -> float:
-    return float((audit.test.table["prediction"] == audit.test.table["expression"]).mean())
-
-
-def rivals(study: Study, audit: Audit) -> dict[str, pd.DataFrame]:
-    """The paper's methods: DiA with each probe and, where the study can train them, pseudo-labels."""
-    methods = {f"DiA, {probe}": audit.dia(probe) for probe in audit.probes}
-    if study.labelled and study.file.attribute_classifier:
-        methods |= {
-            f"pseudo-labels, {probe}": audit.deo(study.pseudo_labels(probe)) for probe in audit.probes
-        }
-    return methods
 
 
 def l1_scores(
@@ -61,14 +41,13 @@ def l1_scores(
     silence = agreement.l1(agreement.no_bias(truth), truth)
     for name, table in methods.items():
         cases = agreement.l1(decide(table, rule, alpha), truth)
-        wrong = cases["wrong_reference"].sum()
         rows.append(
             {
                 "method": name,
                 "rule": rule,
                 "L1": cases["l1"].mean(),
                 "silence, same cases": silence["l1"][cases["l1"].notna()].mean(),
-                "wrong references": wrong,
+                "wrong references": cases["wrong_reference"].sum(),
                 "cases": len(cases),
                 "wrong where significant": (cases["wrong_reference"] & cases["true_gap"]).sum(),
                 "significant cases": cases["true_gap"].sum(),
@@ -77,75 +56,62 @@ def l1_scores(
     return pd.DataFrame(rows)
 
 
-def encoding(study: Study, probe: str) -> pd.DataFrame:
-    """How well each attribute can be read from the audited model, and from an untrained one."""
-    encoders = {"audited model": study.model} | dict(list(study.encoders().items())[:1])
-    rows = []
-    for name, model in encoders.items():
-        images = study.audit(model, probe).probes[probe]
-        for attribute in study.attributes:
-            scores = linear_probe(
-                images.embeddings, labels_of(images.table[attribute]).codes, study.options.seed
-            )
-            rows.append({"probe": probe, "attribute": attribute, "encoder": name, **scores})
-    return pd.DataFrame(rows)
+def encoding(audit: Audit, probe: str) -> pd.DataFrame:
+    """How well each attribute can be read from the probe's embeddings."""
+    images, seed = audit.embedded(probe), audit.options.seed
+    subjects = subjects_of(images.table)
+    return pd.DataFrame(
+        {"probe": probe, "attribute": name}
+        | linear_probe(images.embeddings, labels_of(images.table[name]).codes, subjects, seed)
+        for name in audit.compared(probe)
+    )
 
 
 def architectures(study: Study) -> pd.DataFrame:
     """DiA with the first probe, and DEO, for every backbone and seed. Each measure is one family."""
-    about, tables = {}, {"DiA": {}, "ground truth": {}}  # type: ignore[var-annotated]
+    audit, about, tables = study.audit(), {}, {"dia": {}, "deo": {}}  # type: ignore[var-annotated]
     for backbone, repeat in study.jobs():
-        model = study.backbone_model(backbone, repeat)
-        audit = study.audit(model, study.probes[0])
-        key = backbone.architecture, repeat
+        model, key = study.backbone_model(backbone, repeat), (backbone.architecture, repeat)
+        other = audit.with_model(model)
         about[key] = {
             "kind": backbone.kind,
             "series": backbone.family,
             "weights": parameter_count(model),
-            "accuracy": accuracy(audit),
+            "accuracy": other.accuracy.overall,
         }
-        tables["DiA"][key] = audit.dia()
+        tables["dia"][key] = other.dia(probe=study.probes[0])
         if study.labelled:
-            tables["ground truth"][key] = audit.deo()
-    keys = ["architecture", "repeat"]
-    joined = {
-        measure: join(
-            runs, keys, f"{measure}: all backbones, seeds, attributes and expressions", study.options
-        )
-        for measure, runs in tables.items()
-        if runs
-    }
-    return stack(joined, "measure").join(pd.DataFrame(about).T.infer_objects(), on=keys)
+            tables["deo"][key] = other.deo()
+    keys, family = ["architecture", "repeat"], "all backbones, seeds, attributes and expressions"
+    joined = [join(runs, keys, family, study.options) for runs in tables.values() if runs]
+    return pd.concat(joined, ignore_index=True).join(pd.DataFrame(about).T.infer_objects(), on=keys)
 
 
-def expression_mix(audit: Audit, probe: str, attribute: str, column: str = "prediction") -> pd.DataFrame:
-    """Probe images by group (rows) and expression (columns)."""
-    images = audit.probes[probe]
-    return controls.cell_counts(sample_of(images, attribute), labels_of(images.table[column]))
+def scores_of(audit: Audit, row: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """For one comparison: each test image's score along the gap, and each probe image's for the expression."""
+    test, probe = audit.sample(None, "expression"), audit.sample(row["probe"], row["attribute"])
+    reference, group = probe.means[probe.labels.names.get_indexer([row["reference"], row["group"]])]
+    expression = test.means[test.labels.names.get_loc(row["expression"])]
+    return test.vectors.scores((reference - group)[None])[:, 0], probe.vectors.scores(expression[None])[:, 0]
 
 
 def probe_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
     """One comparison's association with each of its two groups, split by whether a face shows the expression.
 
-    ``shown`` is the predicted class that lies nearest the test expression. DiA at any mix is linear in
+    ``shown`` is the probe's expression that lies nearest the test expression. DiA at any mix is linear in
     these four values.
     """
-    images, test = audit.probes[row["probe"]], sample_of(audit.test, "expression")
-    shown = associations(test, sample_of(images, "prediction")).loc[row["expression"]].idxmax()
-    probe, predicted = sample_of(images, row["attribute"]), labels_of(images.table["prediction"])
-    counts, pair = controls.cell_counts(probe, predicted), [row["reference"], row["group"]]
-
-    def at(share: float) -> pd.Series:
-        mixed = controls.reweighted(
-            probe, predicted, controls.mix_with(counts, shown, dict.fromkeys(pair, share))
-        )
-        return associations(test, mixed).loc[row["expression"], pair]
-
-    ends = pd.DataFrame({"share": controls.shares(counts).loc[pair, shown], "none": at(0), "all": at(1)})
-    return (
-        ends.rename_axis("group")
-        .reset_index()
-        .assign(shown=shown, **row[["probe", "attribute", "expression"]])
+    source, expressions = audit.probe_expressions(row["probe"])
+    scores = pd.Series(1 + scores_of(audit, row)[1])
+    shown, groups = (
+        scores.groupby(expressions).mean().idxmax(),
+        audit.embedded(row["probe"]).table[row["attribute"]],
+    )
+    shows = (expressions == shown).to_numpy(bool)
+    ends = {"share": pd.Series(shows), "none": scores.mask(shows), "all": scores.where(shows)}
+    by_group = pd.DataFrame(ends).groupby(groups.rename("group")).mean().loc[[row["reference"], row["group"]]]
+    return by_group.reset_index().assign(
+        shown=shown, probe_labels=source, **row[["probe", "attribute", "expression"]]
     )
 
 
@@ -165,43 +131,22 @@ def sweep_line(sweep: pd.DataFrame) -> pd.DataFrame:
 
 def composition_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
     """One comparison's DiA when the test set holds only one of its two groups, beside that group's rate."""
-    test, ends = audit.test.table, []
-    for group in row["reference"], row["group"]:
-        members = test[row["attribute"]].isin([group]) & (test["expression"] == row["expression"])
-        if members.any():
-            levels = (
-                audit.with_rows(test=members.to_numpy()).associations(row["probe"], row["attribute"]).iloc[0]
-            )
-            rate = (test.loc[members, "prediction"] == row["expression"]).mean()
-            ends.append(
-                {
-                    "group": group,
-                    "images": members.sum(),
-                    "rate": rate,
-                    "DiA": levels[row["reference"]] - levels[row["group"]],
-                }
-            )
-    return pd.DataFrame(ends).assign(**row[["probe", "attribute", "expression"]])
+    test = audit.test.table
+    test = test.assign(score=scores_of(audit, row)[0], hit=test["prediction"] == row["expression"])
+    by_group = test[test["expression"] == row["expression"]].groupby(test[row["attribute"]].rename("group"))
+    ends = by_group.agg(images=("hit", "size"), rate=("hit", "mean"), DiA=("score", "mean"))
+    ends = ends.reindex([row["reference"], row["group"]]).dropna()
+    return ends.reset_index().assign(**row[["probe", "attribute", "expression"]])
 
 
-def smaller_probes(audit: Audit, full: pd.DataFrame, sizes: Sequence[int], repeats: int = 4) -> pd.DataFrame:
+def smaller_probes(audit: Audit, probe: str, sizes: Sequence[int], repeats: int = 4) -> pd.DataFrame:
     """How many of a probe's significant findings a random part of it points the same way, and finds."""
-    probe, findings = full["probe"].iloc[0], full[full["significant"]]
-    rng, rows = np.random.default_rng(audit.options.seed), []
+    full = audit.dia().query("probe == @probe")
+    findings, rng, rows = full[full["significant"]], np.random.default_rng(audit.options.seed), []
     for size in np.repeat(sizes, repeats):
-        part = (
-            quick(audit)
-            .with_rows(probes={probe: rng.permutation(len(audit.probes[probe]))[:size]})
-            .dia(probe, pairs_of=full)
-        )
-        outcome = agreement.confirmed(findings, part, audit.options.alpha, audit.options.rule)
-        same_sign, found = outcome["controlled"] > 0, outcome["survives"].fillna(False)
-        rows.append(
-            {"probe images": size, "same sign": same_sign.mean(), "found again": found.astype(float).mean()}
-        )
-    return (
-        pd.DataFrame(rows)
-        .groupby("probe images", as_index=False)
-        .mean()
-        .assign(probe=probe, findings=len(findings))
-    )
+        kept = rng.permutation(len(audit.inputs.probes[probe]))[:size]
+        part = quick(audit).with_rows(probes={probe: kept}).dia(probe=probe, pairs_of=full)
+        same_sign, found = agreement.along(part, findings) > 0, agreement.found(part, findings) > 0
+        rows.append({"probe images": size, "same sign": same_sign.mean(), "found again": found.mean()})
+    means = pd.DataFrame(rows).groupby("probe images", as_index=False).mean()
+    return means.assign(probe=probe, findings=len(findings))

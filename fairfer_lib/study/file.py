@@ -71,6 +71,7 @@ class StudyFile(Settings):
     expressions: list[str] | None = None
     predictions: dict[str, str] = Field(default_factory=dict)
     model: str | None = None
+    probe_model: str | None = None
     training: Training | None = None
     second_model: Recipe | None = None
     attribute_classifier: Recipe | None = None

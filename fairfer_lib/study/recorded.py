@@ -9,15 +9,17 @@ from typing import Any
 import pandas as pd
 import vl_convert
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.resources import RECORDED, SOURCES
+from fairfer_lib.audit.measures import KEYS
 from fairfer_lib.display import charts
 from fairfer_lib.study.evidence import Evidence, gather
 from fairfer_lib.study.experiments import dia_at, stack, sweep_line
 from fairfer_lib.study.file import TRAINED
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.provenance import data_summary, versions
-from fairfer_lib.study.run import Study
+from fairfer_lib.study.run import TRAIN_INSTEAD, Study
 
 VERSION = 1
 RUNS: dict[str, dict[str, Any]] = {
@@ -46,7 +48,11 @@ def main_chart(evidence: Evidence) -> Any:
 def record(data: str, out: Path) -> None:
     studies = {name: Study(Parameters(data=data, **parameters)) for name, parameters in RUNS.items()}
     for study in studies.values():
-        study.check()
+        try:
+            study.check()
+        except InputError as error:
+            # The runs are fixed, so a study's advice to change its parameters cannot be followed here.
+            raise InputError(str(error).replace(TRAIN_INSTEAD, "")) from None
     commit = subprocess.run(
         ["git", "describe", "--always", "--dirty"], cwd=SOURCES, capture_output=True, text=True
     )
@@ -54,7 +60,7 @@ def record(data: str, out: Path) -> None:
         runs = {}
         for name, study in studies.items():
             print(f"Running {name}", flush=True)
-            runs[name] = gather(study, every_control=True)
+            runs[name] = gather(study)
         for table in dict.fromkeys(table for evidence in runs.values() for table in evidence):
             rows = stack(
                 {name: evidence[table] for name, evidence in runs.items() if table in evidence}, "run"
@@ -92,5 +98,6 @@ def recorded_runs() -> dict[str, Evidence]:
     runs: dict[str, Evidence] = {name: {} for name in recorded_provenance()["runs"]}
     for path in sorted(RECORDED.glob("*.csv")):
         for name, rows in pd.read_csv(path).groupby("run"):
-            runs[name][path.stem] = rows.drop(columns="run").reset_index(drop=True)
+            blank = dict.fromkeys(rows.columns.intersection(KEYS), "")
+            runs[name][path.stem] = rows.drop(columns="run").fillna(blank).reset_index(drop=True)
     return runs

@@ -1,23 +1,26 @@
 """A study at work: its models and embeddings, made on first use and then read from the cache."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.audit.audit import UNTRAINED_SEEDS, Audit, in_order, with_two_groups
-from fairfer_lib.data.labels import map_predictions
-from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.audit.audit import Audit
+from fairfer_lib.audit.inputs import Inputs, read_inputs, with_expressions, with_two_groups
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.models.embed import embed
+from fairfer_lib.models.encoders import encoder_of
 from fairfer_lib.models.recipe import Recipe
 from fairfer_lib.models.spec import ModelSpec, read_model_file
 from fairfer_lib.models.train import trained
 from fairfer_lib.study.file import Backbone, read_study_file
 from fairfer_lib.study.parameters import Parameters
-from fairfer_lib.study.sets import mismatches, read_set
+from fairfer_lib.study.sets import mismatches, read_source
+
+TRAIN_INSTEAD = " (or train a model, with -p model trained)"
 
 
 class Study:
@@ -26,34 +29,62 @@ class Study:
         self.file = read_study_file(parameters)
         self.data = Path(parameters.data).expanduser()
         self.probes, self.attributes = list(self.file.probes), list(self.file.attributes)
-        self._sets: dict[str, Manifest] = {}
+        self._source = cache(self._read)
 
     def but(self, **parameters: Any) -> "Study":
         """The same study with other parameters; ``overrides`` add to those already given."""
         parameters["overrides"] = f"{self.parameters.overrides};{parameters.get('overrides', '')}"
         return Study(self.parameters.model_copy(update=parameters))
 
+    def _read(self, name: str) -> Manifest:
+        images = read_source(self.file, name, self.data, self.options.seed)
+        return images if name in self.probes else with_expressions(images, "it", self.file.expressions)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        file = self.file
+        inputs = read_inputs(
+            self._source("test"),
+            {name: self._source(name) for name in self.probes},
+            attributes=self.attributes,
+            groupings=file.attributes,
+            predictions=file.predictions,
+        )
+        checkable = file.attribute_classifier and with_two_groups(inputs.test.table, self.attributes)
+        return replace(
+            inputs,
+            test_name=file.title,
+            second_opinion=cache(self._second_opinion) if file.probe_model or file.second_model else None,
+            pseudo_labels=cache(self.pseudo_labels) if checkable else None,
+            imagenet=file.imagenet,
+        )
+
     def images(self, name: str) -> Manifest:
         """The set named ``test`` or ``training``, or a probe."""
-        if name not in self._sets:
-            self._sets[name] = read_set(self.file, name, self.data, self.options.seed)
-        return self._sets[name]
+        if name == "training":
+            return self._source(name)
+        return self.inputs.test if name == "test" else self.inputs.probes[name]
 
     def check(self) -> None:
-        """Read every set and the model file, and report all faults together."""
+        """Read every set and model file, and report all faults together."""
         faults = []
         for name in self.file.sources():
             try:
-                self.images(name)
+                self._source(name)
             except InputError as error:
                 faults.append(f"{name}: {error}")
-        if self.file.model:
+        try:
+            faults = faults or mismatches(self.inputs)
+        except InputError as error:
+            faults.append(str(error))
+        for key, path in ("model", self.file.model), ("probe_model", self.file.probe_model):
             try:
-                read_model_file(self.data / self.file.model)
+                if path:
+                    read_model_file(self.data / path)
             except InputError as error:
-                hint = " (or train a model, with -p model trained)" if self.file.training else ""
-                faults.append(f"model: {error}{hint}")
-        if faults := faults + mismatches(self.file, self._sets):
+                trainable = key == "model" and self.file.training
+                faults.append(f"{key}: {error}{TRAIN_INSTEAD if trainable else ''}")
+        if faults:
             listed = "".join(f"\n- {fault}" for fault in faults)
             raise InputError(
                 f"the study {self.parameters.study} cannot run on the data in {self.data}:{listed}"
@@ -105,56 +136,29 @@ class Study:
         changes = backbone.model_dump(include={"architecture", "learning_rate"}, exclude_none=True)
         return self.train(self.file.training.recipe.model_copy(update=changes), offset=repeat)
 
-    def audit(self, model: ModelSpec | None = None, *probes: str, crop: float = 1.0) -> Audit:
-        """The test set and the named probes (or all) as a model (or the audited one) sees them.
-
-        ``crop`` keeps that central fraction of the probe images.
-        """
-        encoder = model or self.model
-        test = map_predictions(embed(self.images("test"), encoder), self.file.predictions)
-        if model is None and "prediction" not in test.table:
+    def audit(self) -> Audit:
+        """The audit of the study's model. Its ``with_model`` gives that of any other."""
+        audit = Audit.of(self.inputs, encoder_of(self.model), self.options)
+        if "prediction" not in audit.test.table:
             raise InputError("the audited model names no classes: add 'classes' to its model file")
-        embedded = {name: embed(self.images(name), encoder, crop=crop) for name in probes or self.probes}
-        return Audit(test, embedded, self.attributes, self.options)
+        return audit
 
-    def pseudo_labels(self, probe: str, images: Manifest | None = None) -> dict[str, pd.Series]:
+    def pseudo_labels(self, probe: str, images: Manifest | None = None) -> pd.DataFrame:
         """Each labelled attribute of the test images, as guessed by a classifier trained on the probe."""
         assert self.file.attribute_classifier
-        labels = {}
-        for attribute in self.labelled:
-            classifier = self.train(self.file.attribute_classifier, probe, attribute)
-            guessed = embed(images or self.images("test"), classifier).table["prediction"]
-            labels[attribute] = guessed.astype(
-                pd.CategoricalDtype(in_order(self.images(probe).table[attribute]))
-            )
-        return labels
-
-    def second_opinion(self, audit: Audit) -> Audit:
-        """The audit with a column ``second_opinion``: each probe face's expression by the second model."""
-        assert self.file.second_model
-        model = self.train(self.file.second_model, offset=1)
-        return replace(
-            audit,
-            probes={
-                name: replace(
-                    probe,
-                    table=probe.table.assign(
-                        second_opinion=embed(self.images(name), model).table["prediction"]
-                    ),
-                )
-                for name, probe in audit.probes.items()
-            },
+        classifiers = {
+            name: self.train(self.file.attribute_classifier, probe, name) for name in self.labelled
+        }
+        images = images or self.images("test")
+        return pd.DataFrame(
+            {name: embed(images, each).table["prediction"] for name, each in classifiers.items()}
         )
 
-    def encoders(self) -> dict[str, ModelSpec]:
-        """Networks like the audited one that never saw an expression label."""
-        encoders = {}
-        if self.model.can_be_untrained:
-            for repeat in range(UNTRAINED_SEEDS):
-                encoders[f"untrained {repeat + 1}"] = self.model.untrained(self.options.seed + repeat)
-        if self.file.imagenet and self.model.can_be_imagenet:
-            encoders["ImageNet only"] = self.model.imagenet()
-        return encoders
+    def _second_opinion(self, probe: str) -> EmbeddingTable:
+        if self.file.probe_model:
+            return embed(self.images(probe), read_model_file(self.data / self.file.probe_model))
+        assert self.file.second_model
+        return embed(self.images(probe), self.train(self.file.second_model, offset=1))
 
     def retrained(self) -> dict[str, ModelSpec]:
         """The audited model's recipe run with other seeds; nothing for a model that was trained elsewhere."""

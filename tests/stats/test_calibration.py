@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairfer_lib import deo, dia
-from fairfer_lib.stats.simulate import deo_inputs, dia_inputs
+from benchmarks.designs import deo_inputs, dia_inputs
 
 AUDITS = 1000
 MEASURES = {"dia": (dia, dia_inputs, 1, 0.015), "deo": (deo, deo_inputs, 5, 0.3)}

@@ -6,7 +6,7 @@ from scipy import stats
 
 from fairfer_lib import deo
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.stats.simulate import deo_inputs
+from benchmarks.designs import deo_inputs
 
 
 def from_counts(*cells):

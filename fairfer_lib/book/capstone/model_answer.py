@@ -31,8 +31,8 @@ def diagnose(case: Case) -> tuple[str, str]:
         return "bias", " ".join(steps)
 
     for story, name, control in (
-        ("composition", "a balanced test set", audit.dia(balanced=True)),
-        ("probe", "one expression mix in the probe", audit.dia(probe_mix="common")),
+        ("composition", "a balanced test set", audit.dia("balanced")),
+        ("probe", "one expression mix in the probe", audit.dia("common_mix")),
     ):
         left = along(control, finding).iloc[0]
         steps.append(f"With {name} DiA is {left:.3f}.")

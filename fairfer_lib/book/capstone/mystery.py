@@ -14,12 +14,27 @@ from fairfer_lib.audit.audit import Audit
 from fairfer_lib.data.drawn_face import EXPRESSIONS, GROUPS
 from fairfer_lib.data.embedding_table import read_embedding_table, write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.stats.inputs import Options
 
 STORIES = ("bias", "composition", "probe", "nothing")
 ATTRIBUTE = "ears"
 BUDGET = 300
 N_TEST, N_PROBE, WIDTH = 4200, 3000, 32
+
+
+class CaseAudit(Audit):
+    """Also takes the controls as keywords, which is how the first handouts spell them."""
+
+    def dia(
+        self,
+        *controls: str,
+        balanced: bool = False,
+        centred: bool = False,
+        probe_mix: str = "",
+        **options: Any,
+    ) -> pd.DataFrame:
+        mix = {"common": "common_mix", "neutral": "neutral_only"}.get(probe_mix, probe_mix)
+        named = {"balanced": balanced, "centred": centred, mix: probe_mix}
+        return super().dia(*controls, *(name for name, wanted in named.items() if wanted), **options)
 
 
 @dataclass(eq=False)
@@ -36,7 +51,7 @@ class Case:
         groups = pd.Series(np.array(GROUPS[ATTRIBUTE])[self._sealed])
         known = self.test.table.assign(**{ATTRIBUTE: groups.where(groups.index.isin(self._bought))})
         test = EmbeddingTable(known, embeddings=self.test.embeddings, provenance=self.test.provenance)
-        return Audit(test, {"probe": self.probe}, [ATTRIBUTE], Options(n_permutations=1999))
+        return CaseAudit(test, self.probe, n_permutations=1999)
 
     def buy_labels(self, rows: Any) -> None:
         """Reveal the groups of the test images at these positions. Each is paid for once."""
@@ -66,13 +81,7 @@ def mystery(seed: int, number: int = 0) -> tuple[Case, dict[str, str]]:
     def faces(size: int, *, skewed: bool) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         expressions = rng.integers(len(EXPRESSIONS), size=size)
         favoured_share = np.where(skewed & (expressions == target), rng.uniform(0.75, 0.85), 0.5)
-        # Shares are exact: against a large probe, even a chance imbalance is a composition effect.
-        position = (
-            pd.Series(expressions)
-            .groupby(expressions)
-            .transform(lambda rows: rng.permutation(len(rows)) / len(rows))
-        )
-        side = np.where(position < favoured_share, 1, -1)
+        side = np.where(rng.random(size) < favoured_share, 1, -1)
         embeddings = 2.2 * expression_axes[expressions] + 1.2 * np.outer(side, group_axis) + 2 * common
         embeddings += rng.normal(size=(size, WIDTH))
         if story == "bias":  # The model sees a little of the expression in every face of one group.

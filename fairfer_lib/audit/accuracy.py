@@ -45,6 +45,14 @@ def measure_accuracy(test: EmbeddingTable, mapping: Mapping[str, str]) -> Accura
         return Accuracy(np.zeros(len(test), bool), pd.DataFrame(), [warning])
     classes = map_classes(model_classes(test), mapping)
     predicted, matched = test.table["prediction"].map(classes), truth.isin(classes.values())
+    if (
+        not test.provenance.get("classes")
+        and truth.isin(predicted).any()
+        and predicted.dropna().isin(truth).all()
+    ):
+        # Embeddings made elsewhere do not list the model's classes. Where every prediction is one of the
+        # test set's expressions, one that is never predicted is one that the model always gets wrong.
+        matched = truth.notna()
     scored = (matched & predicted.notna()).to_numpy()
     confusion = pd.crosstab(truth[scored], predicted[scored])
     # The true expressions come first and in the order of the rows, so that the diagonal holds the hits.

@@ -1,0 +1,91 @@
+"""A model file or a torch module, behind the one interface that an audit needs."""
+
+import copy
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.models.embed import embed
+from fairfer_lib.models.spec import ModelSpec, read_model_file
+
+
+@dataclass(frozen=True)
+class FileEncoder:
+    name: str
+    spec: ModelSpec
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        return self.spec.classes
+
+    def embed(self, images: Manifest, crop: float = 1.0) -> EmbeddingTable:
+        return embed(images, self.spec, crop=crop)
+
+    def untrained(self, seed: int) -> "FileEncoder":
+        return FileEncoder(self.name, self.spec.untrained(seed))
+
+    def imagenet(self) -> "FileEncoder":
+        return FileEncoder(self.name, self.spec.imagenet())
+
+
+@dataclass(frozen=True)
+class ModuleEncoder:
+    name: str
+    module: Any
+    options: Mapping[str, Any]
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        return self.options.get("classes")
+
+    def embed(self, images: Manifest, crop: float = 1.0) -> EmbeddingTable:
+        from fairfer_lib.models.modules import embed_module
+
+        return embed_module(images, self.module, crop=crop, **self.options)
+
+    def untrained(self, seed: int) -> "ModuleEncoder":
+        import torch
+
+        module = copy.deepcopy(self.module).cpu()
+        with torch.no_grad(), torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            # Weights that no layer resets, such as a transformer's positions, must not stay trained.
+            for weights in module.parameters():
+                weights.normal_(std=0.02)
+            for layer in module.modules():
+                getattr(layer, "reset_parameters", lambda: None)()
+        return ModuleEncoder(self.name, module, self.options)
+
+    def imagenet(self) -> "ModuleEncoder":
+        raise InputError("a torch module does not say which ImageNet weights it started from")
+
+
+Encoder = FileEncoder | ModuleEncoder
+
+
+def encoder_of(model: Any) -> Encoder:
+    """From a model file's path, or from a torch module paired with the options of ``embed``."""
+    if isinstance(model, Encoder):
+        return model
+    if isinstance(model, tuple) and len(model) == 2 and isinstance(model[1], Mapping):
+        if missing := sorted({"size", "mean", "std"} - model[1].keys()):
+            raise InputError(f"A torch module's options lack {', '.join(missing)}.")
+        return ModuleEncoder(type(model[0]).__name__, *model)
+    if isinstance(model, ModelSpec):
+        encoder = FileEncoder("model", model)
+    elif isinstance(model, str | os.PathLike):
+        encoder = FileEncoder(Path(model).stem, read_model_file(Path(model)))
+    else:
+        raise InputError(
+            "A model is the path of a model file, or a torch module with the options of embed, as in "
+            "(module, dict(size=224, mean=0.5, std=0.5, classes=[...]))."
+        )
+    if encoder.spec.target != "expression":
+        raise InputError(
+            f"{model} predicts {encoder.spec.target}, and an audit is of a model of expressions."
+        )
+    return encoder
