@@ -6,16 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from fairfer_lib.models.modules import embed_module as embed
     from fairfer_lib.stats.association import dia
+    from fairfer_lib.stats.budget import choose_labels
+    from fairfer_lib.stats.estimation import estimate_deo
+    from fairfer_lib.stats.guesses import guess_groups
     from fairfer_lib.stats.ieat import ieat
     from fairfer_lib.stats.opportunity import deo
 
-__all__ = ["deo", "dia", "embed", "ieat"]
+__all__ = ["choose_labels", "deo", "dia", "embed", "estimate_deo", "guess_groups", "ieat"]
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
 _HOMES = {
     "dia": ("stats.association", "dia"),
     "deo": ("stats.opportunity", "deo"),
     "ieat": ("stats.ieat", "ieat"),
+    "guess_groups": ("stats.guesses", "guess_groups"),
+    "choose_labels": ("stats.budget", "choose_labels"),
+    "estimate_deo": ("stats.estimation", "estimate_deo"),
     "embed": ("models.modules", "embed_module"),
 }
 
