@@ -15,6 +15,7 @@ from fairfer_lib.stats.estimation import AVERAGE, CANNOT_TELL, Estimates
 from fairfer_lib.stats.inputs import Options
 
 BUDGETS = 100, 200, 400, 800
+SIDES = "reference", "group"
 FIVE_GROUPS = 0.4, 0.25, 0.15, 0.12, 0.08
 
 
@@ -116,9 +117,9 @@ def calibration(design: Design, simulations: int) -> dict[str, float]:
     """Percentages. Coverage is of the rows as reported, with the reference chosen from the data."""
     rng, options = np.random.default_rng(0), Options()
     tally: dict[str, list] = {}
-    for world, count in (design, simulations), (replace(design, gap=0.15), simulations // 4):
+    for world in design, replace(design, gap=0.15):
         truth = np.vstack([world.truth, world.truth.mean(axis=0)])
-        for _ in range(count):
+        for _ in range(simulations):
             estimates = world.estimates(rng)
             for name, table in (
                 ("gaps", estimates.gaps(options)),
@@ -141,9 +142,6 @@ def calibration(design: Design, simulations: int) -> dict[str, float]:
                 for key, values in found.items():
                     tally.setdefault(key, []).extend(values)
     return {key: 100 * np.mean(values) for key, values in tally.items() if len(values)}
-
-
-SIDES = "reference", "group"
 
 
 def power(design: Design, simulations: int) -> dict[str, float]:
@@ -268,10 +266,11 @@ def main() -> None:
     else:
         print("Real faces were skipped: give --data DIR to measure the error on lfw_smile.")
     table = pd.DataFrame({name: calibration(design, simulations) for name, design in DESIGNS.items()}).T
-    print(f"{simulations:,} simulations with no gap and {simulations // 4} with one of 15 points, in %")
+    print(f"{simulations:,} simulations with no gap and as many with one of 15 points, in %")
     print(table.round(1).to_string(na_rep=""))
-    blind = {"2 by 2, no guesses": Design(None), "2 by 2, good guesses": Design()}
-    forecasts = {name: power(design, simulations // 4) for name, design in blind.items()}
+    designs = {"2 by 2, no guesses": Design(None), "2 by 2, good guesses": Design()}
+    designs["7 by 5, no guesses"] = replace(SEVEN_BY_FIVE, guesses=None)
+    forecasts = {name: power(design, simulations // 2) for name, design in designs.items()}
     print(pd.DataFrame(forecasts).T.round(1).to_string())
 
 

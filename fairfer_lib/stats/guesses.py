@@ -14,7 +14,7 @@ from fairfer_lib.stats.vectors import Vectors, check_widths
 
 FOLDS = 3
 # Added to the diagonal of the covariance, as a share of each feature's variance.
-RIDGE = 0.1
+RIDGE = 0.3
 # A guess surer than this counts as this sure, so that one confident mistake cannot steer the recalibration.
 SUREST = 0.999
 

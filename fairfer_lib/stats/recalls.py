@@ -12,7 +12,8 @@ from fairfer_lib.stats.inputs import MIN_SUBJECTS
 
 # Haldane's half a label, added to each group's hits and misses, keeps an interval wide where none was seen.
 PSEUDO_LABELS = 0.5
-# Guesses that were right on every label may be wrong on the next: allow for this many unseen mistakes.
+# Guesses that were right on every label may be wrong on the next. Allow for this many unseen mistakes, and
+# for fewer as real ones are seen.
 UNSEEN_MISTAKES = 1.0
 # In an estimate, and never in an interval, a cell's guesses weigh as much as this many labels...
 GUESSES_WORTH = 30
@@ -70,7 +71,8 @@ class Recalls:
         )
         pseudo = (stands_for + np.maximum(repeats - 1, 0)[:, None])[..., None]
         padded = totals + PSEUDO_LABELS * pseudo
-        unseen = PSEUDO_LABELS * pseudo**2 + guessed * UNSEEN_MISTAKES * (stands_for[..., None] - 1) ** 2
+        mistakes = guessed * UNSEEN_MISTAKES / (1 + sides @ sum_by(cells.codes, errors**2))
+        unseen = PSEUDO_LABELS * pseudo**2 + mistakes * (stands_for[..., None] - 1) ** 2
         # A cell with under two labels shows no spread, and is given the largest possible.
         unseen = unseen + (sides @ np.where(seen < 2, left**2 / 4, 0))[..., None]
 
@@ -160,7 +162,8 @@ class Sums:
         self._correlation = recalls.correlation[places[:, :, None], places[:, None, :]]
         self.estimate = estimate @ weights
         variances = (weights * self._error * expit(self._log_odds) * expit(-self._log_odds)) ** 2
-        self._freedom = variances.sum(axis=1) ** 2 / (variances**2 / freedom).sum(axis=1)
+        # The same subjects stand behind several recalls, so their variances are taken to err together.
+        self._freedom = (variances.sum(axis=1) / (variances / np.sqrt(freedom)).sum(axis=1)) ** 2
 
     def _bound(self, errors: np.ndarray, side: int) -> np.ndarray:
         below, above = _arms(self._plain, self._log_odds, errors[:, None] * self._error)
