@@ -1,4 +1,4 @@
-"""What a label budget buys: its error on real faces, its coverage and false alarms, its power and its speed."""
+"""What a label budget buys: error on real faces, coverage and false alarms, power and speed."""
 
 import argparse
 import time

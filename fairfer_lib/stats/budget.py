@@ -83,7 +83,7 @@ def choose_labels(
 
 
 def label_strata(expressions: Any, predictions: Any) -> np.ndarray:
-    """The ``strata`` of a sample chosen with these predictions, one number per image. Keep it with the sample."""
+    """The ``strata`` of a sample chosen with these predictions: a number per image, to keep with it."""
     cells = Cells.of(expressions, predictions)
     strata = np.full(cells.length, -1)
     strata[cells.rows] = cells.codes
@@ -109,9 +109,9 @@ def detectable_gap(
     Returns
     -------
     DataFrame
-        For each expression and the average, and each group against the largest (``reference``): ``gap``, which
-        is NaN where no possible gap would be found, and the expression's ``n_labels``. With several models,
-        the largest of their gaps.
+        For each expression and the average, and each group against the largest (``reference``): ``gap``,
+        which is NaN where no possible gap would be found, and the expression's ``n_labels``. With several
+        models, the largest of their gaps.
     """
     Options(alpha=alpha)
     cells = Cells.of(expressions, predictions, subjects, strata)
@@ -137,14 +137,15 @@ def detectable_gap(
     # The overall recall is known, so the group's shortfall is everyone else's gain, and has a limit.
     candidates = np.linspace(0, 1, 1001)[1:, None, None, None]
     gaps = np.minimum(candidates, np.minimum((1 - recall) / share, recall / (1 - share)))
-    log_odds, variance = [], 0
+    log_odds, variances, in_points = [], [], []
     for part, rate in (shares[:, [reference]], recall + share * gaps), (share, recall - (1 - share) * gaps):
         of_side = part[..., None] * np.stack([1 - rate, rate], axis=-1) * images.sum(axis=-1, keepdims=True)
         labels = np.maximum(worth * of_side / np.maximum(images, 1), 0) + PSEUDO_LABELS
         log_odds.append(np.log(labels[..., 1] / labels[..., 0]))
-        variance += (1 / labels).sum(axis=-1)
-    scores = np.maximum((log_odds[0] - log_odds[1]) / np.sqrt(variance), 1e-9)
-    average = gaps.sum(axis=2) / np.sqrt(((np.maximum(gaps, 1e-12) / scores) ** 2).sum(axis=2))
+        variances.append((1 / labels).sum(axis=-1))
+        in_points.append(variances[-1] * (rate * (1 - rate)) ** 2)
+    scores = (log_odds[0] - log_odds[1]) / np.sqrt(np.add(*variances))
+    average = gaps.sum(axis=2) / np.sqrt(np.add(*in_points).sum(axis=2) + 1e-12)
 
     tests = shares.shape[1] * (shares.shape[1] - 1)
     found = [

@@ -143,7 +143,7 @@ class Estimates:
         )
 
     def average_gaps(self, options: Options, model: int = 0) -> pd.DataFrame:
-        """The same for recall averaged over expressions, as a family of its own; ``p_paper`` is uncorrected."""
+        """The same for recall averaged over expressions: a family of its own. ``p_paper`` is one-sided."""
         places, weights, estimable, counts = self._average(model)
         rows = Comparisons(
             (self.recalls.estimate.ravel()[places] @ weights)[None], estimable[None], counts[None]
@@ -204,7 +204,7 @@ class Estimates:
         return keys.join(pd.DataFrame(measured, columns=["estimate", "ci_low", "ci_high"], dtype=float))
 
     def _average(self, model: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Per group: the places of the recalls to average, their weights, whether estimable, and its labels."""
+        """Per group: the places of the recalls to average, their weights, whether estimable, its labels."""
         recalls, averaged = self.recalls, self.averaged
         # A recall with too few labels enters with its wide interval, unless there are no such images at all.
         absent = (recalls.labelled == 0) & self.complete[:, None]

@@ -70,7 +70,7 @@ def guess_groups(
     features -= centre
     # A fold's sums are taken once, and each classifier is fitted from the sums of the folds that it may see.
     sums = [_sums(features[folds == fold], codes[folds == fold], len(members)) for fold in range(FOLDS)]
-    whole = [sum(parts) for parts in zip(*sums, strict=True)]
+    whole = [np.sum(parts, axis=0) for parts in zip(*sums, strict=True)]
     held_out = np.empty((len(rows), len(members)))
     for fold, own in enumerate(sums):
         directions, offsets = _discriminant(*(total - part for total, part in zip(whole, own, strict=True)))

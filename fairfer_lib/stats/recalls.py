@@ -76,7 +76,7 @@ class Recalls:
         # A cell with under two labels shows no spread, and is given the largest possible.
         unseen = unseen + (sides @ np.where(seen < 2, left**2 / 4, 0))[..., None]
 
-        # What each image adds to its cell's totals. Sums of squares of these hold both kinds of sampling error.
+        # What each image adds to its cell's totals. Its square holds both kinds of sampling error.
         filled = fitted + bias[cells.codes]
         stretch = 1 + (weight - 1) * np.sqrt(seen / np.maximum(seen - 1, 1))
         parts = filled + (stretch[cells.codes] * labelled)[:, None] * (members - filled)
@@ -119,7 +119,7 @@ def _covariance(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The covariance of the log odds with subjects as independent units, and its degrees of freedom."""
     unit, subject, expression = units
-    _, n_expressions, n_groups = unseen.shape
+    n_expressions = unseen.shape[1]
     sizes = sum_by(unit, presence)
     shares = sizes / np.maximum(sum_by(expression, sizes, n_expressions), 1)[expression]
     # A large subject pulls the recall towards itself, so its residual is too small by its share (CR2).
