@@ -5,13 +5,36 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
 def cache_root() -> Path:
     """The cache that every command and chapter shares: ``$FAIRFER_CACHE``, or ``~/.cache/fairfer``."""
     return Path(os.environ.get("FAIRFER_CACHE") or "~/.cache/fairfer").expanduser().absolute()
+
+
+def describe_failure(error: OSError) -> str:
+    """The path and the cause, and the way out if the path is the cache's."""
+    # A failed copy names its source first.
+    name = error.filename2 or error.filename
+    if not isinstance(name, str | Path):
+        return str(error)
+    path, cache = Path(name).absolute(), cache_root()
+    ours = path.is_relative_to(cache) or cache.is_relative_to(path)
+    advice = f" The cache is {cache}; set FAIRFER_CACHE to a folder that you can write to, with room."
+    return f"{name}: {error.strerror}.{advice if ours else ''}"
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name ``path`` in an error that names no file, as that of a full disk does not."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and not error.filename:
+            error.filename = str(path)
+        raise
 
 
 def fingerprint(*parts: object) -> str:
@@ -34,9 +57,11 @@ def atomic_path(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
     try:
-        yield partial
-        with partial.open("r+b") as stream:
-            os.fsync(stream.fileno())
+        with writing(target):
+            yield partial
+            with partial.open("r+b") as stream:
+                os.fsync(stream.fileno())
         partial.replace(target)
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import SoftFileLock, Timeout
+
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.files import atomic_path, file_fingerprint
+from fairfer_lib._utils.files import atomic_path, file_fingerprint, writing
 from fairfer_lib._utils.wording import refuse_all
 
 VERSION = 1
+_LOCK_SECONDS = 60
 
 
 @contextmanager
@@ -21,27 +24,48 @@ def staged_output(out: Path, owner: str, expected: Iterable[str] = ()) -> Iterat
     ``owner`` names the command, so that several can share a folder. A clash with one of the ``expected``
     names is refused before the work, and any other clash after it.
     """
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file, and the output is a folder")
+    _refuse_unwritable(out)
     ledger = out / f".fairfer-{owner}.json"
     _refuse_clashes(out, expected, _read(ledger))
     with tempfile.TemporaryDirectory(prefix="fairfer-") as temporary:
         staging = Path(temporary)
-        yield staging
-        files = sorted(path for path in staging.rglob("*") if path.is_file())
-        new = {path.relative_to(staging).as_posix(): [file_fingerprint(path)] for path in files}
-        old = _read(ledger)
-        _refuse_clashes(out, new, old)
-        # Until the copy is done either version may be on disk, and both must count as ours after a crash.
-        _write(ledger, {name: old.get(name, []) + new.get(name, []) for name in old | new})
-        # All are copied before any is replaced, so that a full disk cannot pair old files with new ones.
-        with ExitStack() as copies:
-            for name in new:
-                shutil.copyfile(staging / name, copies.enter_context(atomic_path(out / name)))
-        for name in old.keys() - new.keys():
-            if _is_ours(out / name, old[name]):
-                (out / name).unlink()
-        _write(ledger, new)
+        with writing(staging):
+            yield staging
+        out.mkdir(parents=True, exist_ok=True)
+        # A lock that is a file holds across a cluster's nodes, and leaves nothing behind.
+        lock = out / f".fairfer-{owner}.lock"
+        try:
+            with SoftFileLock(lock, timeout=_LOCK_SECONDS):
+                _publish(staging, out, ledger)
+        except Timeout:
+            raise InputError(f"Another run is writing to {out}. If none is, delete {lock}.") from None
+
+
+def _refuse_unwritable(out: Path) -> None:
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, and the output is a folder")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {out}: {error.strerror}. Choose another --out.") from None
+
+
+def _publish(staging: Path, out: Path, ledger: Path) -> None:
+    files = sorted(path for path in staging.rglob("*") if path.is_file())
+    new = {path.relative_to(staging).as_posix(): [file_fingerprint(path)] for path in files}
+    old = _read(ledger)
+    _refuse_clashes(out, new, old)
+    # Until the copy is done either version may be on disk, and both must count as ours after a crash.
+    _write(ledger, {name: old.get(name, []) + new.get(name, []) for name in old | new})
+    # All are copied before any is replaced, so that a full disk cannot pair old files with new ones.
+    with ExitStack() as copies:
+        for name in new:
+            shutil.copyfile(staging / name, copies.enter_context(atomic_path(out / name)))
+    for name in old.keys() - new.keys():
+        if _is_ours(out / name, old[name]):
+            (out / name).unlink()
+    _write(ledger, new)
 
 
 def _is_ours(path: Path, fingerprints: list[str]) -> bool:
@@ -76,7 +100,11 @@ def _predates_ledgers(path: Path) -> bool:
 
 
 def _read(ledger: Path) -> dict[str, list[str]]:
-    return json.loads(ledger.read_bytes())["files"] if ledger.exists() else {}
+    """What we wrote. A damaged ledger vouches for nothing, so no file is replaced on its word."""
+    try:
+        return {name: list(each) for name, each in json.loads(ledger.read_bytes())["files"].items()}
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
+        return {}
 
 
 def _write(ledger: Path, files: dict[str, list[str]]) -> None:

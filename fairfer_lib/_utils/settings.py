@@ -1,6 +1,7 @@
 """Settings that users write: checked strictly, with every fault named at once."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -39,10 +40,30 @@ class Settings(pydantic.BaseModel):
         return f"{key}: {message}" if key else message
 
 
+class _Loader(yaml.SafeLoader):
+    """YAML as people mean it: yes, no and 010 stay as written, and a key is given once.
+
+    A setting that wants a truth value or a number still makes one of such text.
+    """
+
+    def compose_mapping_node(self, anchor: Any) -> Any:
+        node = super().compose_mapping_node(anchor)
+        keys = [key.value for key, _ in node.value if key.value != "<<"]
+        for position, key in enumerate(keys):
+            if key in keys[:position]:
+                raise yaml.YAMLError(f"{key} is given twice, from line {node.start_mark.line + 1} on")
+        return node
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        if kind is yaml.ScalarNode and re.fullmatch(r"(?i:yes|no|on|off)|0\d+", value):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """Read a YAML file of keys and values."""
     try:
-        values = yaml.safe_load(path.read_bytes())
+        values = yaml.load(path.read_bytes(), _Loader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.YAMLError as error:

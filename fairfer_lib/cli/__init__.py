@@ -6,15 +6,20 @@ that ``--help`` answers at once.
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import describe_failure
 
 COMMANDS = ("book", "audit", "embed", "train", "job", "record", "capstone")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that cannot show a character must not cost the user a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="fairfer", description="Measure demographic bias in facial expression recognition."
     )
@@ -30,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments.run(arguments)
     except (InputError, OSError) as error:
-        print(f"fairfer: {error}", file=sys.stderr)
+        print(f"fairfer: {describe_failure(error) if isinstance(error, OSError) else error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fairfer: interrupted. Run the same command again to resume.", file=sys.stderr)

@@ -11,7 +11,7 @@ import pandas as pd
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path, fingerprint
 from fairfer_lib._utils.wording import counted, refuse_all, some_of
-from fairfer_lib.data.columns import tidy_labels
+from fairfer_lib.data.columns import SPLITS, canonical_split, tidy_labels
 from fairfer_lib.data.labels import CANNOT_TELL
 from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
 from fairfer_lib.data.tables import Table, read_table
@@ -24,8 +24,12 @@ def image_names(test_table: pd.DataFrame) -> pd.Series:
     """What a sheet calls each row: its path below the folder that holds the whole set."""
     names = _full_names(test_table)
     paths = test_table.get("path", pd.Series()).dropna()
-    folder = os.path.commonprefix([path.replace("\\", "/") for path in paths]).rpartition("/")
-    return names.str.removeprefix(folder[0] + folder[1])
+    folders = {Path(path).parent for path in paths}
+    shared = Path(os.path.commonpath(folders) if folders else "")
+    # Splits reuse names, so a bare 1.jpg would let one split's sheet pass for another's.
+    while shared.name == "images" or canonical_split(shared.name) in SPLITS:
+        shared = shared.parent
+    return names.str.removeprefix(f"{shared.as_posix().rstrip('/')}/")
 
 
 def _full_names(rows: pd.DataFrame) -> pd.Series:
@@ -151,7 +155,7 @@ def _spelling(name: str) -> str:
 
 
 def _by_ending(names: pd.Series, short_names: pd.Series) -> dict[str, set[str]]:
-    """The images that each name may stand for, since a sheet may be of a wider or narrower part of the set."""
+    """The images that each name may stand for. A sheet made for more of the set has longer names."""
     endings: dict[str, set[str]] = {}
     for name in names:
         parts = _spelling(name).lower().split("/")

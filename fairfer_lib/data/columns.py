@@ -2,18 +2,19 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.wording import some_of
+from fairfer_lib._utils.missing import placeholders
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.ages import bins_behind_dates, spell_age
 from fairfer_lib.data.labels import canonical_expression, plain_label, tidy_label
 from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
-from fairfer_lib.data.tables import Table, read_table
+from fairfer_lib.data.tables import Table
 
 _OTHER_NAMES = {
     "path": [
@@ -24,7 +25,7 @@ _OTHER_NAMES = {
     "subject": ["subject_id", "person_id", "identity"],
     "prediction": ["predicted", "pred"],
 }
-_KNOWN_COLUMNS = {*RESERVED_COLUMNS, "gender", "race", "age"}.union(*_OTHER_NAMES.values())
+KNOWN_COLUMNS = {*RESERVED_COLUMNS, "gender", "sex", "race", "ethnicity", "age"}.union(*_OTHER_NAMES.values())
 _SPLIT_SPELLINGS = {
     "train": ["training"],
     "valid": ["val", "validation", "dev", "publictest"],
@@ -37,16 +38,23 @@ _SPLIT_OF = {word: split for split, words in _SPLIT_SPELLINGS.items() for word i
 def canonical_split(name: str) -> str:
     """train, valid or test for any of their spellings; any other name in lower case."""
     name = plain_label(name)
-    return _SPLIT_OF.get(re.sub(r"[ _-]|set$", "", name), name)
+    return _SPLIT_OF.get(re.sub(r"[ _-]|set$|^fer2013", "", name), name)
 
 
-def read_label_table(path: Path) -> Table:
-    """A user's own table, with its columns under the manifest's names and its labels tidied."""
-    return as_labels(read_table(path, _KNOWN_COLUMNS))
+def as_labels(table: Table, published: Mapping[str, str] | None = None, unused: Sequence[str] = ()) -> Table:
+    """The one way in for labels, whichever file or container held them: our column names, tidy labels.
 
-
-def as_labels(table: Table) -> Table:
-    """The one way in for a user's labels, whichever file or container held them."""
+    A layout gives the ``published`` columns that it needs, with our names for them, and the ``unused`` ones
+    of its publisher. Any other column is the user's own, and stays.
+    """
+    if published:
+        table.require(*published)
+        if clashes := [ours for name, ours in published.items() if ours != name and ours in table.cells]:
+            table.cells = table.cells.drop(columns=[name for name in published if published[name] in clashes])
+            table.note(f"the added {some_of(clashes)} was read in place of the published column.")
+        order = dict.fromkeys([*published.values(), *(published.get(name, name) for name in table.cells)])
+        table.cells = table.cells.rename(columns=published)[list(order)]
+    table.cells = table.cells.drop(columns=list(unused), errors="ignore")
     for name, others in _OTHER_NAMES.items():
         if name not in table.cells and (found := [other for other in others if other in table.cells]):
             table.cells = table.cells.rename(columns={found[0]: name})
@@ -65,6 +73,9 @@ def tidy_labels(table: Table) -> None:
         cells[name] = _respell(
             cells[name], {text: tidy_label(text) for text in cells[name].dropna().unique()}
         )
+        # A model may answer "unknown", which is then a miss and not a missing label.
+        if name not in ("prediction", "split"):
+            _blank_placeholders(table, name)
         labels = list(cells[name].dropna().unique())
         table.refuse(
             cells[name].isin(["#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"]),
@@ -77,8 +88,18 @@ def tidy_labels(table: Table) -> None:
             cells[name] = _respell(cells[name], {label: canonical_split(label) for label in labels})
         elif re.search(r"(^|_)age(s|group|range|bin)?($|_)", name):
             cells[name] = _respell(cells[name], _age_spellings(table, name, labels))
+    if "subject" in cells:
+        _blank_placeholders(table, "subject")
     if cells.columns.isin(BOX_COLUMNS).any():
         _read_boxes(table)
+
+
+def _blank_placeholders(table: Table, name: str) -> None:
+    column = table.cells[name]
+    if found := placeholders(column.dropna().unique(), name):
+        count = counted(int(column.isin(found).sum()), "row")
+        table.note(f"in '{name}', read {some_of(sorted(found))} as unknown ({count}). Rename any real label.")
+        table.cells[name] = column.mask(column.isin(found))
 
 
 def _respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
@@ -114,12 +135,21 @@ def _read_boxes(table: Table) -> None:
         table.cells[name] = pixels
 
 
-def locate(table: Table, root: Path) -> pd.DataFrame:
-    """The rows with absolute paths, indexed by where each was listed, for use in messages."""
+def locate(table: Table, root: Path, split: str | None = None) -> pd.DataFrame:
+    """The rows with absolute paths, indexed by where each was listed, for use in messages.
+
+    ``split`` is that of the whole file, and yields to a column of that name.
+    """
     table.refuse(table.cells["path"].isna(), "path", "these rows name no image")
-    paths = [os.path.normpath(root / name.replace("\\", "/")) for name in table.cells["path"]]
+    paths = [full_path(name, root) for name in table.cells["path"]]
     origins = [f"{table.path.name}, row {row}" for row in table.cells.index]
-    return table.cells.assign(path=paths).set_axis(origins)
+    rows = table.cells.assign(path=paths).set_axis(origins)
+    return rows.assign(split=split) if split and "split" not in rows else rows
+
+
+def full_path(name: str, root: Path) -> str:
+    name = name.replace("\\", "/")
+    return os.path.normpath(Path(name).expanduser() if name.startswith("~/") else root / name)
 
 
 def name_codes(

@@ -1,10 +1,12 @@
 """Embedding tables on disk: our Parquet format, other people's Parquet, and .npy beside a label table."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,34 +19,62 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.wording import counted, some_of
-from fairfer_lib.data.columns import as_labels, locate, read_label_table
+from fairfer_lib.data.columns import KNOWN_COLUMNS, as_labels, full_path
 from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.data.tables import TABLE_SUFFIXES, from_columns
+from fairfer_lib.data.tables import TABLE_SUFFIXES, Table, from_columns, parquet_schema, read_table
 
-FORMAT_VERSION = 1
+# Version 1 stored absolute paths.
+FORMAT_VERSION = 2
 _METADATA_KEY = b"fairfer"
 
 
-def write_embedding_table(table: EmbeddingTable, path: str | Path) -> None:
+class Staged(NamedTuple):
+    """Where a table is written, and the folder that it then moves to, which its paths start from."""
+
+    path: Path
+    folder: Path
+
+
+def write_embedding_table(table: EmbeddingTable, path: str | Path | Staged) -> None:
     """Write ``table`` as Parquet, whole or not at all."""
+    path, folder = path if isinstance(path, Staged) else (Path(path), Path(path).parent)
+    rows = table.table
+    if "path" in rows:
+        rows = rows.assign(path=_portable(rows["path"], folder))
     embeddings = np.ascontiguousarray(table.embeddings, dtype=np.float32)
     vectors = pa.FixedSizeListArray.from_arrays(pa.array(embeddings.reshape(-1)), embeddings.shape[1])
-    columns = {name: pa.Array.from_pandas(column) for name, column in table.table.items()}
+    columns = {name: pa.Array.from_pandas(column) for name, column in rows.items()}
     about = {"format_version": FORMAT_VERSION, "provenance": table.provenance, "notes": table.notes}
     stored = pa.table({**columns, "embedding": vectors}, metadata={_METADATA_KEY: json.dumps(about)})
-    with atomic_path(Path(path)) as partial:
+    with atomic_path(path) as partial:
         # Floats seldom repeat, so a dictionary of them costs time and saves nothing.
         pq.write_table(stored, partial, use_dictionary=list(columns), row_group_size=16_384)
 
 
+def _portable(paths: pd.Series, folder: Path) -> pd.Series:
+    """Paths that survive moving the table with its images, and that do not spell out the user's home."""
+    folder, home = Path(os.path.normpath(folder.absolute())), Path.home()
+
+    @cache
+    def prefix(parent: Path) -> Path:
+        shared = next((each for each in (folder, *folder.parents) if parent.is_relative_to(each)), None)
+        if shared and shared != shared.parent and shared not in home.parents:
+            return Path(os.path.relpath(parent, folder))
+        return "~" / parent.relative_to(home) if parent.is_relative_to(home) else parent
+
+    return paths.map(
+        lambda path: (prefix(Path(path).parent) / Path(path).name).as_posix(), na_action="ignore"
+    )
+
+
 @contextmanager
-def table_output(path: Path) -> Iterator[Path]:
+def table_output(path: Path) -> Iterator[Staged]:
     """Where to write the table that a user asked for at ``path``. A clash is refused before the work."""
     if path.suffix.lower() != ".parquet":
         raise InputError(f"{path}: an embedding table's name must end in .parquet")
     with staged_output(path.parent, path.name, [path.name]) as folder:
-        yield folder / path.name
+        yield Staged(folder / path.name, path.parent)
 
 
 def is_embedding_table(path: str | Path) -> bool:
@@ -52,16 +82,13 @@ def is_embedding_table(path: str | Path) -> bool:
     path = Path(path)
     if path.suffix.lower() == ".npy":
         return True
-    if not path.is_file() or path.suffix.lower() not in TABLE_SUFFIXES:
+    if not path.is_file() or path.suffix.lower() not in (*TABLE_SUFFIXES, ".jsonl"):
         return False
     return _holds_embeddings(path) or path.with_suffix(".npy").is_file()
 
 
 def _holds_embeddings(path: Path) -> bool:
-    try:
-        return path.suffix.lower() == ".parquet" and "embedding" in pq.read_schema(path).names
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be opened as Parquet: {error}") from None
+    return path.suffix.lower() == ".parquet" and "embedding" in parquet_schema(path).names
 
 
 def read_embedding_table(path: str | Path) -> EmbeddingTable:
@@ -83,18 +110,25 @@ def from_arrays(embeddings: Any, labels: pd.DataFrame | Mapping[str, Any]) -> Em
         raise InputError(f"labels must be a DataFrame or a dict of columns, not a {type(labels).__name__}.")
     check_same_order(embeddings=embeddings, **{f"labels[{name!r}]": each for name, each in labels.items()})
     matrix = np.ascontiguousarray(as_matrix(embeddings, "embeddings"), dtype=np.float32)
-    columns = {name: each for name, each in labels.items() if name != "embedding"}
-    table = as_labels(from_columns(columns, Path("labels")))
+    if isinstance(labels, pd.DataFrame):
+        named = [name for name in labels.index.names if name is not None and name not in labels]
+        labels = labels.reset_index(named) if named else labels
+        labels = labels.drop(columns="embedding", errors="ignore")
+    else:
+        labels = {name: each for name, each in labels.items() if name != "embedding"}
+    table = from_columns(labels, Path("labels"))
     if len(table.cells) != len(matrix):
         raise InputError(f"There are {len(matrix):,} embeddings, and {len(table.cells):,} rows of labels.")
-    rows = (
-        locate(table, Path.cwd())
-        if "path" in table.cells and table.cells["path"].notna().all()
-        else table.cells
-    )
     return _usable(
-        EmbeddingTable(rows.reset_index(drop=True), tuple(table.notes), embeddings=matrix), "The array"
+        EmbeddingTable(_tidied(table, Path.cwd()), tuple(table.notes), embeddings=matrix), "The array"
     )
+
+
+def _tidied(labels: Table, root: Path) -> pd.DataFrame:
+    rows = as_labels(labels).cells.reset_index(drop=True)
+    if "path" in rows:
+        rows["path"] = rows["path"].map(lambda name: full_path(name, root), na_action="ignore")
+    return rows
 
 
 def _usable(table: EmbeddingTable, path: object) -> EmbeddingTable:
@@ -125,10 +159,16 @@ def _read_parquet(path: Path) -> EmbeddingTable:
     embeddings = _matrix(stored["embedding"], path)
     if not about:
         return _beside_labels(embeddings, path, path)
-    labels = stored.drop_columns("embedding").to_pandas()
-    return EmbeddingTable(
-        labels, tuple(about["notes"]), embeddings=embeddings, provenance=about["provenance"]
-    )
+    # Columns may have been added or edited since, so they are tidied like anyone's.
+    labels = read_table(path, KNOWN_COLUMNS)
+    rows = _tidied(labels, path.parent)
+    if "prediction" in stored.column_names:
+        predicted = stored["prediction"].to_pandas()
+        # These must go on matching the model's classes, however those are spelt.
+        if predicted.isin(about["provenance"].get("classes") or []).all():
+            rows["prediction"] = predicted
+    notes = (*about["notes"], *labels.notes)
+    return EmbeddingTable(rows, notes, embeddings=embeddings, provenance=about["provenance"])
 
 
 def _matrix(vectors: pa.ChunkedArray, path: Path) -> np.ndarray:
@@ -166,18 +206,16 @@ def _read_npy(path: Path) -> EmbeddingTable:
 
 
 def _beside_labels(embeddings: np.ndarray, source: Path, labels_path: Path) -> EmbeddingTable:
-    labels = read_label_table(labels_path)
+    labels = read_table(labels_path, KNOWN_COLUMNS, n_rows=len(embeddings))
     if len(labels.cells) != len(embeddings):
         raise InputError(
             f"{source} has {counted(len(embeddings), 'embedding')}, "
             f"but {labels_path} has {counted(len(labels.cells), 'row')} of labels. "
-            "Empty rows do not count: write NA for an image with no labels."
+            "It needs a header, and then one row per image; write NA for an image with no labels."
         )
-    rows = labels.cells
-    if "path" in rows and rows["path"].notna().all():
-        rows = locate(labels, labels_path.parent)
+    rows = _tidied(labels, labels_path.parent)
     note = f"{source.name} does not record its model, so it cannot be checked against other embeddings."
-    return EmbeddingTable(rows.reset_index(drop=True), (*labels.notes, note), embeddings=embeddings)
+    return EmbeddingTable(rows, (*labels.notes, note), embeddings=embeddings)
 
 
 def check_comparable(test: EmbeddingTable, probe: EmbeddingTable) -> None:

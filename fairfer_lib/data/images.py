@@ -1,5 +1,6 @@
 """The one image loader: any common file in, the RGB picture that a person sees out."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,8 +11,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_PIXELS
 from fairfer_lib._utils.wording import counted, refuse_all
+from fairfer_lib.data.file_kinds import other_kind
 
 _TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down or crop it to the face"
+# Pillow speaks of an attack on opening a large photograph, which our lower limit then refuses in plain words.
+# Images are loaded in threads, where a filter cannot be set for one call.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
 def load_image(path: str | Path, box: Sequence[float] | None = None) -> Image.Image:
@@ -30,7 +35,9 @@ def load_image(path: str | Path, box: Sequence[float] | None = None) -> Image.Im
     except Image.DecompressionBombError:
         raise InputError(f"{path}: {_TOO_LARGE}") from None
     except UnidentifiedImageError:
-        raise InputError(f"{path}: empty, or not an image in a known format") from None
+        raise InputError(
+            f"{path}: {other_kind(path) or 'empty, or not an image in a known format'}"
+        ) from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
     if box is None or np.isnan(box).all():
@@ -47,17 +54,25 @@ def load_image(path: str | Path, box: Sequence[float] | None = None) -> Image.Im
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):
-        # Pillow's own conversion clips 16-bit grey at 255, which turns a photograph white.
-        return Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8)).convert("RGB")
-    if image.mode == "F":
-        levels = np.asarray(image)
-        levels = levels * 255 if levels.max() <= 1 else levels
-        return Image.fromarray(levels.round().clip(0, 255).astype(np.uint8)).convert("RGB")
+    if image.mode.startswith(("I", "F")):
+        return Image.fromarray(_eight_bits(np.nan_to_num(np.asarray(image)))).convert("RGB")
     if image.has_transparency_data:
         ground = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(ground, image.convert("RGBA")).convert("RGB")
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _eight_bits(levels: np.ndarray) -> np.ndarray:
+    """Wide grey levels scaled to a byte. Pillow would clip them at 255, which turns a photograph white."""
+    if levels.dtype.kind == "f":
+        # Resampling overshoots white a little.
+        levels = levels * 255 if levels.max() < 2 else levels
+        levels = levels.round().clip(max=255 if levels.max() < 512 else None)
+    levels = levels.clip(0).astype(np.int64)
+    # Wide files often hold narrow levels, such as a camera's 12 bits, and would otherwise come out black.
+    needed = int(levels.max()).bit_length()
+    depth = next((bits for bits in (8, 10, 12, 16) if needed <= bits), needed)
+    return (levels >> (depth - 8)).astype(np.uint8)
 
 
 def check_images(paths: Iterable[str | Path]) -> None:

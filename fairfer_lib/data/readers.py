@@ -1,15 +1,28 @@
 """Any data set in, one checked manifest out."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import describe_failure
 from fairfer_lib._utils.wording import counted, refuse_all, some_of
-from fairfer_lib.data.columns import canonical_split
-from fairfer_lib.data.layouts import affectnet, fairface, fer2013, folders, hu, label_table, rafdb, utkface
+from fairfer_lib.data.columns import canonical_split, name_codes
+from fairfer_lib.data.layouts import (
+    affectnet,
+    fairface,
+    fer2013,
+    ferplus,
+    folders,
+    hu,
+    hub,
+    label_table,
+    rafdb,
+    utkface,
+)
 from fairfer_lib.data.layouts.common import require_split
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
 from fairfer_lib.data.tables import read_text
@@ -24,6 +37,8 @@ FORMATS = (
     "rafdb",
     "hu",
     "fer2013-csv",
+    "ferplus",
+    "hub-parquet",
 )
 _FOLDER_RECOGNISERS = {
     "table": label_table.recognise,
@@ -31,8 +46,17 @@ _FOLDER_RECOGNISERS = {
     "affectnet": affectnet.recognise_cropped,
     "affectnet-csv": affectnet.recognise_csv,
     "rafdb": rafdb.recognise,
+    "ferplus": ferplus.recognise,
     "fer2013-csv": fer2013.recognise,
+    "hu": hu.recognise,
     "utkface": utkface.recognise,
+    "hub-parquet": hub.recognise,
+}
+_FILE_RECOGNISERS = {
+    "hub-parquet": hub.recognise,
+    "fairface": fairface.recognise,
+    "ferplus": ferplus.recognise,
+    "fer2013-csv": fer2013.recognise,
 }
 
 
@@ -67,8 +91,11 @@ def read_dataset(
         else:
             listed = _read_layout(format or _recognise(source), source, split, classes)
     except OSError as error:
-        raise InputError(f"{error.filename or source}: {error.strerror}") from None
+        raise InputError(describe_failure(error)) from None
     rows, notes = listed.table, list(listed.notes)
+    if "expression" in rows:
+        names, code_notes = name_codes(rows["expression"].dropna().unique(), classes, source)
+        rows, notes = rows.assign(expression=rows["expression"].replace(names)), notes + code_notes
     if split is not None:
         require_split(split, set(rows["split"].dropna()) if "split" in rows else (), source)
         if unassigned := int(rows["split"].isna().sum()):
@@ -76,14 +103,30 @@ def read_dataset(
         rows = rows[rows["split"] == split]
     if exclude is not None:
         rows = without_excluded(rows, _absolute(exclude), notes)
-    rows = _without_repeats(rows, source, notes)
+    on_disk = {path: _on_disk(path) for path in rows["path"]}
+    rows = _without_repeats(rows.assign(path=[on_disk[path] or path for path in rows["path"]]), source, notes)
     if rows.empty:
         raise InputError(" ".join([f"{source}: no images are left.", *notes]))
-    # os.path is several times faster than pathlib here, which counts over 400,000 rows.
-    missing = [f"{origin}: {image}" for origin, image in rows["path"].items() if not os.path.isfile(image)]  # noqa: PTH113
+    missing = [
+        f"{origin}: {image}" for origin, image in rows["path"].items() if not on_disk.get(image, image)
+    ]
     refuse_all(f"{source}: cannot find {len(missing):,} of {counted(len(rows), 'listed image')}", missing)
     first = [name for name in ("path", "expression") if name in rows]
     return Manifest(rows[[*first, *rows.columns.drop(first)]].reset_index(drop=True), tuple(notes))
+
+
+def _on_disk(path: str) -> str | None:
+    """The file's own spelling of ``path``, if there is one: macOS writes an accent apart from its letter."""
+    # os.path is several times faster than pathlib here, which counts over 400,000 rows.
+    if os.path.isfile(path):  # noqa: PTH113
+        return path
+    if path.isascii():
+        return None
+    found = Path()
+    for part in Path(path).parts:
+        spellings = [found / each for each in (part, *map(unicodedata.normalize, ("NFC", "NFD"), [part] * 2))]
+        found = next((each for each in spellings if each.exists()), spellings[0])
+    return str(found) if found.is_file() else None
 
 
 def _absolute(path: str | Path) -> Path:
@@ -92,17 +135,15 @@ def _absolute(path: str | Path) -> Path:
 
 def _recognise(path: Path) -> str:
     if path.is_file():
-        return (
-            "fairface" if fairface.recognise(path) else "fer2013-csv" if fer2013.recognise(path) else "table"
-        )
+        return next((name for name, recognise in _FILE_RECOGNISERS.items() if recognise(path)), "table")
     return next((name for name, recognise in _FOLDER_RECOGNISERS.items() if recognise(path)), "folders")
 
 
 def _read_layout(format: str, path: Path, split: str | None, classes: Sequence[str] | None) -> Manifest:
-    if format == "hu":
+    if format == "hu" and not hu.recognise(path):
         raise InputError("The format hu needs 'labels': the folder of train.csv, valid.csv and test.csv.")
     return {
-        "table": lambda: label_table.read(path, classes),
+        "table": lambda: label_table.read(path),
         "folders": lambda: folders.read(path, classes),
         "utkface": lambda: utkface.read(path),
         "fairface": lambda: fairface.read(path, split),
@@ -110,11 +151,14 @@ def _read_layout(format: str, path: Path, split: str | None, classes: Sequence[s
         "affectnet-csv": lambda: affectnet.read_csv(path, split),
         "rafdb": lambda: rafdb.read(path),
         "fer2013-csv": lambda: fer2013.read(path),
+        "ferplus": lambda: ferplus.read(path),
+        "hu": lambda: hu.read(path, path, split),
+        "hub-parquet": lambda: hub.read(path, split),
     }[format]()
 
 
 def without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.DataFrame:
-    lines = [line.strip().strip('"') for line in read_text(exclude).splitlines()]
+    lines = [line.strip().strip('"') for line in read_text(exclude, notes).splitlines()]
     entries = {_parts(line): line for line in lines if line and not line.startswith("#")}
     lengths = {len(parts) for parts in entries}
     hits = [
@@ -132,7 +176,7 @@ def without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.
 
 def _parts(path: str) -> tuple[str, ...]:
     """A path without the pieces that label files omit: AffectNet's images/ and RAF-DB's _aligned."""
-    parts = path.replace("\\", "/").replace("_aligned.", ".").split("/")
+    parts = unicodedata.normalize("NFC", path).replace("\\", "/").replace("_aligned.", ".").split("/")
     return tuple(part for part in parts if part not in ("", ".", "images")) or (path,)
 
 

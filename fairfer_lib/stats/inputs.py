@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.containers import as_series
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib._utils.limits import MAX_GROUPS, MAX_SHUFFLES
-from fairfer_lib._utils.missing import is_missing
+from fairfer_lib._utils.missing import is_missing, placeholders
+from fairfer_lib._utils.wording import some_of
 
 RULES = ("corrected", "paper")
 
@@ -61,23 +63,55 @@ class Labels:
 
 
 def as_column(values: Any, name: str, length: int | None = None) -> pd.Series:
-    """One value per image, taken by position, with blank text as missing."""
-    if getattr(values, "ndim", 1) != 1 or not pd.api.types.is_list_like(values, allow_sets=False):
-        raise InputError(f"{name} must hold one label per image")
-    column = pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
+    """One label per image, taken by position, with blank text as missing."""
+    column = _read(values, name, length)
+    # Labels come back as they were given, so two spellings of one cannot be merged as a table's are.
+    spellings: dict[str, list[Any]] = {}
+    for label in column.dropna().unique():
+        spellings.setdefault(" ".join(str(label).split()).lower(), []).append(label)
+    if mixed := [" and ".join(map(repr, each)) for each in spellings.values() if len(each) > 1]:
+        raise InputError(f"{name} spells one label in several ways: {some_of(mixed)}. Make them the same.")
+    return column
+
+
+def _read(values: Any, name: str, length: int | None) -> pd.Series:
+    column = as_series(values, name)
     if length is not None and len(column) != length:
         raise InputError(f"{name} has {len(column):,} labels for {length:,} images")
-    blanks = [label for label in column.unique() if is_missing(label)]
-    return (column.mask(column.isin(blanks)) if blanks else column).reset_index(drop=True)
+    return _without(column, [label for label in _distinct(column) if is_missing(label)])
+
+
+def _distinct(column: pd.Series) -> list[Any]:
+    return list(column.cat.categories if column.dtype == "category" else column.dropna().unique())
+
+
+def _without(column: pd.Series, labels: list[Any]) -> pd.Series:
+    if not labels:
+        return column
+    if column.dtype == "category":
+        return column.cat.remove_categories(labels)
+    return column.astype(object).mask(column.isin(labels))
+
+
+def _without_placeholders(column: pd.Series, name: str) -> pd.Series:
+    if found := placeholders(_distinct(column), name):
+        message = f"{name}: read {some_of(found)} as unknown. Rename any that is a real label."
+        warnings.warn(message, InputWarning, stacklevel=4)
+    return _without(column, found)
 
 
 def encode(values: Any, name: str, length: int | None = None) -> Labels:
     """Labels in sorted order, or in a categorical's own order with its empty categories kept."""
-    column = as_column(values, name, length)
+    column = _without_placeholders(as_column(values, name, length), name)
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, names = column.cat.codes.to_numpy(np.intp), column.cat.categories
     else:
-        codes, names = pd.factorize(column, sort=True)
+        try:
+            codes, names = pd.factorize(column, sort=True)
+        except TypeError:
+            raise InputError(
+                f"{name} mixes kinds of label: {some_of(map(repr, _distinct(column)))}"
+            ) from None
         names = pd.Index(list(names), tupleize_cols=False)
     if not (codes >= 0).any():
         raise InputError(f"{name} holds no labels")
@@ -102,5 +136,5 @@ def subject_codes(subjects: Any, name: str, length: int) -> np.ndarray:
     """A number per subject. An image with no subject counts as a subject of its own."""
     if subjects is None:
         return np.arange(length)
-    codes, _ = pd.factorize(as_column(subjects, name, length))
+    codes, _ = pd.factorize(_without_placeholders(_read(subjects, name, length), name))
     return np.where(codes < 0, length + np.arange(length), codes)

@@ -1,5 +1,6 @@
 """The compiled inner loop of every permutation test."""
 
+from contextlib import suppress
 from typing import Any
 
 import numba
@@ -63,7 +64,7 @@ def _below(bound: np.uint64, counter: np.uint64) -> np.uint64:
     return ((bits >> half) * bound + ((bits & np.uint64(0xFFFFFFFF)) * bound >> half)) >> half
 
 
-@numba.njit(nogil=True, cache=True)
+@numba.njit(nogil=True)
 def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, counter: np.uint64) -> np.ndarray:
     """For each row of ``sizes``, draw disjoint groups of rows of those sizes and sum each."""
     n_rows = np.uint64(slabs.shape[1])
@@ -86,3 +87,8 @@ def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, counter: np.uint64) -> np.n
                 _sum_rows(slabs[index], order[start : start + size], out)  # type: ignore[call-arg]
             start += size
     return sums
+
+
+# With a read-only package and home, numba finds no folder for its cache, and compiles once per run instead.
+with suppress(RuntimeError):
+    drawn_sums.enable_caching()

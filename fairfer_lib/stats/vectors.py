@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fairfer_lib._utils.containers import as_matrix
 from fairfer_lib._utils.errors import InputError
 
 BLOCK_ROWS = 256
@@ -20,16 +21,7 @@ class Vectors:
 
     @classmethod
     def unit(cls, embeddings: Any, name: str = "embeddings") -> "Vectors":
-        try:
-            values = np.asarray(embeddings)
-            if values.dtype == object and values.ndim == 1:  # a table's column of rows
-                values = np.array(list(values))
-            if values.dtype != np.float32:
-                values = values.astype(np.float64, copy=False)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{name} must be numbers, in rows of one width: {error}") from None
-        if values.ndim != 2 or not values.size:
-            raise InputError(f"{name} must have one row per image, not the shape {values.shape}")
+        values = as_matrix(embeddings, name)
         lengths = np.sqrt(np.concatenate([np.einsum("ij,ij->i", rows, rows) for _, rows in _blocks(values)]))
         for faulty, fault in ((~np.isfinite(lengths), "NaN or infinite"), (lengths == 0, "all zero")):
             if faulty.any():

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from fairfer_lib._utils.errors import InputError
@@ -43,3 +45,40 @@ def test_a_run_can_follow_one_that_died_while_copying(tmp_path, monkeypatch):
         write(tmp_path, first="new", second="new")
     write(tmp_path, first="newer", second="newer")
     assert listing(tmp_path) == {"first": "newer", "second": "newer"}
+
+
+@pytest.mark.parametrize("ledger", ["", "[]", '{"files": 3}'])
+def test_a_damaged_ledger_is_a_fresh_start_that_replaces_nothing(tmp_path, ledger):
+    (tmp_path / ".fairfer-test.json").write_text(ledger)
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(InputError, match="- notes"):
+        write(tmp_path, notes="new")
+    write(tmp_path, page="new")
+    assert listing(tmp_path) == {"page": "new", "notes": "mine"}
+
+
+def test_a_second_writer_cannot_come_between_the_files_of_the_first(tmp_path, monkeypatch):
+    def copy_while_another_finishes(source, target):
+        monkeypatch.setattr("shutil.copyfile", copy)
+        with pytest.raises(InputError, match="Another run is writing"):
+            write(tmp_path, page="second", table="second")
+        copy(source, target)
+
+    copy = shutil.copyfile
+    monkeypatch.setattr("fairfer_lib._utils.outputs._LOCK_SECONDS", 0)
+    monkeypatch.setattr("shutil.copyfile", copy_while_another_finishes)
+    write(tmp_path, page="first", table="first")
+    assert listing(tmp_path) == {"page": "first", "table": "first"}
+    write(tmp_path, page="third", table="third")
+
+
+def test_an_unwritable_folder_is_refused_before_the_work(tmp_path, monkeypatch):
+    def deny(**_):
+        raise PermissionError(13, "Permission denied")
+
+    (tmp_path / "file").touch()
+    # Permissions do not bind the administrator, as whom tests often run.
+    monkeypatch.setattr("tempfile.TemporaryFile", deny)
+    for out, cause in {"file/out": "file is a file", "new/out": "new/out: Permission denied"}.items():
+        with pytest.raises(InputError, match=cause), staged_output(tmp_path / out, "test"):
+            pytest.fail("the work began")

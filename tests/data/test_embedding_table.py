@@ -11,6 +11,7 @@ from fairfer_lib.data.embedding_table import (
     check_comparable,
     is_embedding_table,
     read_embedding_table,
+    table_output,
     write_embedding_table,
 )
 from fairfer_lib.data.manifest import EmbeddingTable
@@ -112,3 +113,19 @@ def test_only_tables_from_one_model_are_compared():
         check_comparable(TABLE, dataclasses.replace(TABLE, embeddings=VECTORS[:, :2]))
     with pytest.raises(InputError, match="different models"):
         check_comparable(TABLE, dataclasses.replace(TABLE, provenance={"model": "other"}))
+
+
+def test_paths_move_with_the_table_and_do_not_name_the_user(tmp_path, monkeypatch):
+    home = tmp_path / "home" / "ann"
+    monkeypatch.setenv("HOME", str(home))
+    rows = pd.DataFrame({"path": [str(home / "work/faces/a.png"), None]})
+    for out, stored in {
+        home / "work/out": "../faces/a.png",
+        tmp_path / "scratch": "~/work/faces/a.png",
+    }.items():
+        with table_output(out / "t.parquet") as staged:
+            write_embedding_table(EmbeddingTable(rows, embeddings=VECTORS), staged)
+        assert pd.read_parquet(out / "t.parquet")["path"][0] == stored
+        assert read_embedding_table(out / "t.parquet").table["path"][0] == rows["path"][0]
+    moved = (home / "work").rename(tmp_path / "moved")
+    assert read_embedding_table(moved / "out/t.parquet").table["path"][0] == str(moved / "faces/a.png")

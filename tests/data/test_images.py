@@ -1,8 +1,12 @@
+import runpy
+import warnings
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.data import images
 from fairfer_lib.data.images import check_images, load_image
 
 LEVELS = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
@@ -67,3 +71,27 @@ def test_unusable_images_are_listed_together(tmp_path):
         "gone.jpg: No such",
     ]:
         assert fault in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "shift"), [("i4", 0), ("u2", 0), ("u2", 2), ("u2", 4), ("i4", 16), ("f4", 8)]
+)
+def test_narrow_levels_in_a_wide_file_are_not_black(tmp_path, kind, shift):
+    Image.fromarray((LEVELS.astype(np.int64) << shift).astype(kind)).save(tmp_path / "wide.tif")
+    np.testing.assert_array_equal(np.asarray(load_image(tmp_path / "wide.tif"))[..., 0], LEVELS)
+
+
+def test_heic_is_named(tmp_path):
+    (tmp_path / "phone.jpg").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    with pytest.raises(InputError, match=r"a HEIC photograph\. Convert"):
+        load_image(tmp_path / "phone.jpg")
+
+
+def test_a_large_photograph_is_refused_with_no_alarm(tmp_path):
+    (tmp_path / "large.pgm").write_bytes(b"P5 12000 9000 255 ")
+    with warnings.catch_warnings(record=True) as heard:
+        # Each test starts with pytest's own warning filters, so the module must set its own again.
+        load = runpy.run_path(images.__file__)["load_image"]
+        with pytest.raises(InputError, match="over the limit"):
+            load(tmp_path / "large.pgm")
+    assert not heard

@@ -148,7 +148,10 @@ def test_class_folders_ignore_system_files(touch):
         ["happiness", "train"],
         ["sadness", "valid"],
     ]
-    assert manifest.notes == ("Left out 1 file of no known image type: val/Sad/c.heic.",)
+    assert manifest.notes == (
+        "Left out 1 file of no known image type: val/Sad/c.heic.",
+        "Convert HEIC photographs to JPEG or PNG to use them.",
+    )
     assert names(read_dataset(root, split="validation")) == ["b.jpg"]
     assert list(read_dataset(root / "train").table) == ["path", "expression"]
 

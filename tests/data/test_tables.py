@@ -1,5 +1,7 @@
 import datetime
 import shutil
+import unicodedata
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -219,3 +221,37 @@ def test_missing_images_are_reported_together(read):
     lines = str(refusal.value).splitlines()
     assert lines[1].startswith("  - labels.csv, row 5: ")
     assert lines[21:] == ["  ... and 5 more"]
+
+
+def test_an_encoding_other_than_utf_8_is_stated(read):
+    assert read(CLEAN.encode("utf-8-sig")).notes == ()
+    assert read(CLEAN.encode("cp1252")).notes == (
+        "labels.csv: it is not UTF-8, and was read as windows-1252.",
+    )
+
+
+def test_one_row_in_another_encoding_is_refused(read):
+    with pytest.raises(InputError, match="in UTF-8, except for row 5"):
+        read(CLEAN.encode() + "img/b.jpg,anger,männlich,3-9,white,x\n".encode("cp1252"))
+
+
+@pytest.mark.parametrize(("on_disk", "listed"), [("NFC", "NFD"), ("NFD", "NFC")])
+def test_an_accent_matches_however_it_is_composed(read, touch, on_disk, listed):
+    touch(unicodedata.normalize(on_disk, "José/café.png"))
+    manifest = read(unicodedata.normalize(listed, "path\nJosé/café.png\n"))
+    assert Path(manifest.table["path"][0]).is_file()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("faces.zip", b"PK\x03\x04\x14\0", "is a zip archive. Unpack it"),
+        ("faces.tar.gz", b"\x1f\x8b\x08\0", "is an archive. Unpack it"),
+        ("0.jpg", b"\xff\xd8\xff\xe0\0", "is one image. Give a folder"),
+        ("t.parquet", b"version https://git-lfs.github.com/spec/v1\n", "is a Git LFS pointer"),
+        ("t.bin", b"\x01\0\x02\0\0", "is not text"),
+    ],
+)
+def test_a_file_that_is_no_table_is_named_for_what_it_is(read, name, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content, name)

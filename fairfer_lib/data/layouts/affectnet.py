@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.wording import counted, refuse_all
-from fairfer_lib.data.columns import canonical_split, locate, tidy_labels
+from fairfer_lib._utils.wording import counted, refuse_all, some_of
+from fairfer_lib.data.columns import as_labels, canonical_split, locate
 from fairfer_lib.data.layouts.common import (
     decode,
     find_tables,
@@ -24,7 +24,13 @@ _NOT_EXPRESSIONS = ("none", "uncertain", "non-face")
 _ALL_CODES = (*CLASSES, *_NOT_EXPRESSIONS)
 _CROPPED_SPLITS = ("train_set", "val_set")
 _CSV_SPLITS = ("training", "validation")
-_CSV_COLUMNS = ["subdirectory_filepath", "expression", *BOX_COLUMNS]
+_CSV_HEADER = ["subdirectory_filepath", *BOX_COLUMNS, "facial_landmarks", "expression", "valence", "arousal"]
+_CSV_COLUMNS = {"subdirectory_filepath": "path"} | {name: name for name in ("expression", *BOX_COLUMNS)}
+# Listed, but missing or empty in the release itself.
+_KNOWN_DAMAGE = (
+    "9db2af5a1da8bd77355e8c6a655da519a899ecc42641bf254107bfc0.jpg",
+    "29a31ebf1567693f4644c8ba3476ca9a72ee07fe67a5860d98707a0a.jpg",
+)
 _PHOTOGRAPHS = "Manually_Annotated_Images"
 
 
@@ -78,10 +84,19 @@ def _list_folder(root: Path) -> Path:
 
 
 def read_csv(path: Path, split: str | None) -> Manifest:
-    return join(
-        _keep_expressions(part.table, list(part.notes), name)
-        for name, part in _read_lists(path, split).items()
+    lists = _read_lists(path, split).items()
+    return without_known_damage(
+        join(_keep_expressions(part.table, list(part.notes), name) for name, part in lists)
     )
+
+
+def without_known_damage(manifest: Manifest) -> Manifest:
+    paths = manifest.table["path"]
+    listed = map(Path, paths[paths.str.endswith(_KNOWN_DAMAGE)])
+    if not (damaged := [path for path in listed if not path.is_file() or not path.stat().st_size]):
+        return manifest
+    note = f"Left out {some_of(path.name for path in damaged)}: missing or empty, as AffectNet is published."
+    return Manifest(manifest.table[~paths.isin(list(map(str, damaged)))], (*manifest.notes, note))
 
 
 def face_boxes(root: Path) -> pd.DataFrame:
@@ -94,12 +109,10 @@ def _read_lists(path: Path, split: str | None) -> dict[str, Manifest]:
     root, source = (path.parent, path) if path.is_file() else (path, _list_folder(path))
     lists = {}
     for name, list_path in split_tables(source, "", _CSV_SPLITS, split).items():
-        table = read_table(list_path, _CSV_COLUMNS)
-        table.require(*_CSV_COLUMNS)
-        table.cells = table.cells[_CSV_COLUMNS].rename(columns={_CSV_COLUMNS[0]: "path"})
-        tidy_labels(table)
+        table = read_table(list_path, _CSV_COLUMNS, headless=_CSV_HEADER)
+        as_labels(table, _CSV_COLUMNS, unused=[name for name in _CSV_HEADER if name not in _CSV_COLUMNS])
         table.cells["expression"] = decode(table, "expression", _ALL_CODES)
-        rows = locate(table, photograph_folder(root)).assign(split=name)
+        rows = locate(table, photograph_folder(root), name)
         lists[list_path.name] = Manifest(rows, tuple(table.notes))
     return lists
 

@@ -9,6 +9,7 @@ import pandas as pd
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.columns import canonical_split
+from fairfer_lib.data.file_kinds import HEIC_ADVICE
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import TABLE_SUFFIXES, Table
 
@@ -37,17 +38,24 @@ def find_images(root: Path) -> tuple[list[str], list[str]]:
         for name in names:
             if not is_system_file(name):
                 (images if is_image(name) else others).append(folder + os.sep + name)
-    if not images:
-        raise InputError(f"{root} holds no images, and no label files of a known layout.")
     unread = some_of(os.path.relpath(path, root) for path in sorted(others))
     notes = [f"Left out {counted(len(others), 'file')} of no known image type: {unread}."] if others else []
+    if any(path.lower().endswith((".heic", ".heif")) for path in others):
+        notes.append(f"{HEIC_ADVICE} to use them.")
+    if tables := [Path(path).name for path in others if path.lower().endswith((*TABLE_SUFFIXES, ".jsonl"))]:
+        notes.append(
+            f"No labels were read from {some_of(sorted(tables))}. To use a table, give its own path."
+        )
+    if not images:
+        raise InputError(" ".join([f"{root} holds no images, and no label files of a known layout.", *notes]))
     return sorted(images), notes
 
 
 def find_tables(folder: Path, stems: Collection[str]) -> list[Path]:
     """The tables in ``folder`` that have one of the lower-case ``stems``, in any readable format."""
     found = [p for p in sorted(folder.glob("*.*")) if p.stem.lower() in stems]
-    return [path for path in found if path.suffix.lower() in TABLE_SUFFIXES]
+    tables = [path for path in found if path.suffix.lower() in TABLE_SUFFIXES]
+    return tables or [path for path in found if path.suffix.lower() == ".jsonl"]
 
 
 def split_tables(source: Path, prefix: str, words: Sequence[str], split: str | None) -> dict[str, Path]:

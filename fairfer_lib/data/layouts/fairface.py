@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from fairfer_lib.data.columns import locate, tidy_labels
+from fairfer_lib.data.columns import as_labels, locate
 from fairfer_lib.data.layouts.common import find_tables, join, split_tables
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import read_table
 
 _PREFIX = "fairface_label_"
 _SPLITS = ("train", "val")
-_COLUMNS = ["file", "gender", "race", "age"]
+_COLUMNS = {"file": "path", "gender": "gender", "race": "race", "age": "age"}
 
 
 def recognise(path: Path) -> bool:
@@ -22,8 +22,5 @@ def read(path: Path, split: str | None) -> Manifest:
 
 
 def _read_split(split: str, path: Path) -> Manifest:
-    table = read_table(path, _COLUMNS)
-    table.require(*_COLUMNS)
-    table.cells = table.cells[_COLUMNS].rename(columns={"file": "path"})
-    tidy_labels(table)
-    return Manifest(locate(table, path.parent).assign(split=split), tuple(table.notes))
+    table = as_labels(read_table(path, _COLUMNS), _COLUMNS, unused=["service_test"])
+    return Manifest(locate(table, path.parent, split), tuple(table.notes))

@@ -9,7 +9,8 @@ from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
-from fairfer_lib.data.columns import tidy_labels
+from fairfer_lib.data.columns import as_labels
+from fairfer_lib.data.labels import EXPRESSIONS
 from fairfer_lib.data.layouts.common import decode, find_tables
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import read_table
@@ -19,6 +20,7 @@ SIDE = 48
 # Raise this when unpacking changes, so that no cache keeps the old result.
 _UNPACKING_VERSION = 1
 _STEMS = ("fer2013", "icml_face_data")
+PLUS_STEM = "fer2013new"
 _COLUMNS = {"emotion": "expression", "usage": "split"}
 
 
@@ -33,6 +35,14 @@ def recognise(path: Path) -> bool:
 
 
 def read(path: Path) -> Manifest:
+    images = unpacked(path)
+    if plus := find_tables(path if path.is_dir() else path.parent, [PLUS_STEM]):
+        note = f"These are FER2013's own labels. For those of FER+, give the path of {plus[0].name}."
+        return Manifest(images.table, (*images.notes, note))
+    return images
+
+
+def unpacked(path: Path) -> Manifest:
     if path.is_dir():
         if not (found := find_tables(path, _STEMS)):
             raise InputError(f"{path} holds no fer2013.csv.")
@@ -41,7 +51,7 @@ def read(path: Path) -> Manifest:
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         # The index is written last, so it stands for a complete folder unless someone has tidied up since.
-        index = folder / "index.parquet"
+        index = folder / "labels.parquet"
         rows = pd.read_parquet(index) if index.exists() else None
         if rows is None or not {image.name for image in folder.glob("*.png")}.issuperset(rows["path"]):
             rows = _unpack(path, folder)
@@ -60,9 +70,14 @@ def _unpack(path: Path, folder: Path) -> pd.DataFrame:
     table.refuse(
         ~pd.Series(saved, table.cells.index), "pixels", f"expected {SIDE**2:,} numbers from 0 to 255"
     )
-    table.cells = table.cells.filter(_COLUMNS).rename(columns=_COLUMNS)
-    tidy_labels(table)
-    rows = table.cells.assign(path=names, expression=decode(table, "expression", CLASSES))
+    table.cells["path"] = names
+    as_labels(
+        table, {name: ours for name, ours in _COLUMNS.items() if name in table.cells}, unused=["pixels"]
+    )
+    rows = table.cells
+    # Some copies have replaced the numbers with names.
+    if not rows["expression"].isin(EXPRESSIONS).all():
+        rows["expression"] = decode(table, "expression", CLASSES)
     rows = rows.set_axis([f"row {row}" for row in rows.index])
     rows.attrs["notes"] = table.notes
     return rows

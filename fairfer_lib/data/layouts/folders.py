@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairfer_lib._utils.missing import is_missing, placeholders
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.columns import SPLITS, canonical_split, name_codes
-from fairfer_lib.data.labels import EXPRESSIONS, canonical_expression
+from fairfer_lib.data.labels import EXPRESSIONS, canonical_expression, tidy_label
 from fairfer_lib.data.layouts.common import find_images
 from fairfer_lib.data.manifest import Manifest
 
@@ -25,7 +26,10 @@ def read(root: Path, classes: Sequence[str] | None) -> Manifest:
     if set(splits.values()) & set(SPLITS):
         rows["split"] = parents.map(splits)
         levels = {parent: parts[1:] for parent, parts in levels.items()}
-    labels = {parent: canonical_expression(parts[0]) for parent, parts in levels.items() if parts}
+    labels = {parent: canonical_expression(tidy_label(parts[0])) for parent, parts in levels.items() if parts}
+    if unknown := {*placeholders(set(labels.values()), "expression"), *filter(is_missing, labels.values())}:
+        notes.append(f"These folder names were not taken as expressions: {some_of(sorted(unknown))}.")
+        labels = {parent: label for parent, label in labels.items() if label not in unknown}
     if set(labels.values()) - {"images"}:
         names, code_notes = name_codes(labels.values(), classes, root)
         rows["expression"] = parents.map(labels).replace(names)

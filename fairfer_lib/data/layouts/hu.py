@@ -3,30 +3,36 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from fairfer_lib.data.columns import locate, tidy_labels
+from fairfer_lib.data.columns import as_labels, locate
 from fairfer_lib.data.layouts import affectnet, rafdb
-from fairfer_lib.data.layouts.common import join, split_tables
+from fairfer_lib.data.layouts.common import find_tables, join, split_tables
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import read_table
 
 _SPLITS = ("train", "valid", "val", "test")
-_COLUMNS = ["name", "expression", "gender", "race", "age"]
+_COLUMNS = {"name": "path"} | {name: name for name in ("expression", "gender", "race", "age")}
+# Where their own instructions put the label files.
+_PRESCRIBED = Path("annotations", "EXPR", "expr7")
+
+
+def recognise(root: Path) -> bool:
+    return bool(find_tables(root / _PRESCRIBED, _SPLITS))
 
 
 def read(root: Path, labels: Path, split: str | None) -> Manifest:
-    tables = split_tables(labels, "", _SPLITS, split)
+    below = [labels.joinpath(*_PRESCRIBED.parts[start:]) for start in (3, 2, 1, 0)]
+    tables = split_tables(
+        next((each for each in below if find_tables(each, _SPLITS)), labels), "", _SPLITS, split
+    )
     manifest = join(_read_split(name, path, root) for name, path in tables.items())
     if affectnet.recognise_csv(root):
         # That release is uncropped, and only its own lists say where the face is.
-        return Manifest(manifest.table.join(affectnet.face_boxes(root), on="path"), manifest.notes)
-    return manifest
+        manifest = Manifest(manifest.table.join(affectnet.face_boxes(root), on="path"), manifest.notes)
+    return affectnet.without_known_damage(manifest)
 
 
 def _read_split(split: str, path: Path, root: Path) -> Manifest:
-    table = read_table(path, _COLUMNS)
-    table.require(*_COLUMNS)
-    table.cells = table.cells[_COLUMNS].rename(columns={"name": "path"})
-    tidy_labels(table)
+    table = as_labels(read_table(path, _COLUMNS), _COLUMNS)
     table.refuse(
         table.cells["expression"].fillna("").astype(str).str.isdecimal(),
         "expression",
@@ -36,10 +42,13 @@ def _read_split(split: str, path: Path, root: Path) -> Manifest:
 
     def find(name: str) -> str:
         relative = Path(name.replace("\\", "/"))
-        return str(relative if (root / relative).is_file() else published_place(relative))
+        places = (relative, "images" / relative)
+        return str(
+            next((each for each in places if (root / each).is_file()), None) or published_place(relative)
+        )
 
     table.cells["path"] = table.cells["path"].map(find, na_action="ignore")
-    return Manifest(locate(table, root).assign(split=split), tuple(table.notes))
+    return Manifest(locate(table, root, split), tuple(table.notes))
 
 
 def _image_finder(root: Path) -> Callable[[Path], Path]:

@@ -1,31 +1,61 @@
 """A user's own table: a path column, and any of expression, subject, split, face box and attributes."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import some_of
-from fairfer_lib.data.columns import locate, name_codes, read_label_table
-from fairfer_lib.data.layouts.common import find_tables
+from fairfer_lib.data.columns import KNOWN_COLUMNS, SPLITS, as_labels, canonical_split, locate
+from fairfer_lib.data.labels import EXPRESSIONS, canonical_expression
+from fairfer_lib.data.layouts.common import find_tables, join
+from fairfer_lib.data.layouts.exports import undo_export
 from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.tables import read_table
+
+# The names that the Hugging Face hub and Roboflow give the table in each split's folder.
+_EXPORTED = ("metadata", "_classes", "_annotations")
 
 
 def recognise(folder: Path) -> bool:
-    return bool(find_tables(folder, ["labels"]))
+    return bool(_tables(folder))
 
 
-def read(path: Path, classes: Sequence[str] | None) -> Manifest:
-    if path.is_dir():
-        found = find_tables(path, ["labels"])
-        if len(found) != 1:
-            held = some_of(table.name for table in found) or "no labels.csv"
-            raise InputError(f"{path} holds {held}. Give the path of the table itself.")
-        path = found[0]
-    table = read_label_table(path)
-    table.require("path")
-    rows = locate(table, path.parent)
-    if "expression" in rows:
-        names, notes = name_codes(rows["expression"].dropna().unique(), classes, path)
-        rows["expression"] = rows["expression"].replace(names)
-        table.notes += notes
+def _tables(root: Path) -> dict[Path, str | None]:
+    """The label tables of a folder, each with the split that its place implies."""
+    if found := find_tables(root, ["labels"]) or _exported(root):
+        return dict.fromkeys(found)
+    folders = sorted([*root.glob("*/"), *root.glob("data/*/")])
+    splits = {folder: split for folder in folders if (split := canonical_split(folder.name)) in SPLITS}
+    tables: dict[Path, str | None] = {path: splits[each] for each in splits for path in _exported(each)}
+    if tables and (bare := splits.keys() - {path.parent for path in tables}):
+        names = some_of(sorted(folder.name for folder in bare))
+        raise InputError(
+            f"{root} has label tables in some splits, but not in {names}. Give one split's folder."
+        )
+    return tables
+
+
+def _exported(folder: Path) -> list[Path]:
+    # Any data set may have a metadata.csv about something else.
+    found = find_tables(folder, _EXPORTED)
+    return [path for path in found if any(name in path.read_bytes() for name in (b"file_name", b"filename"))]
+
+
+def read(path: Path) -> Manifest:
+    tables = _tables(path) if path.is_dir() else {path: None}
+    if not tables or len({table.parent for table in tables}) < len(tables):
+        held = some_of(table.name for table in tables) or "no labels.csv"
+        raise InputError(f"{path} holds {held}. Give the path of the table itself.")
+    return join(_read_table(*each) for each in tables.items())
+
+
+def _read_table(path: Path, split: str | None) -> Manifest:
+    table = read_table(path, KNOWN_COLUMNS)
+    undo_export(table)
+    as_labels(table).require("path")
+    rows = locate(table, path.parent, split)
+    if path.stem == "metadata" and "expression" not in rows:
+        folders = [canonical_expression(Path(image).parent.name) for image in rows["path"]]
+        if set(folders) <= set(EXPRESSIONS):
+            rows["expression"] = folders
+            table.note("it has no expressions, so they were read from the folders' names.")
     return Manifest(rows, tuple(table.notes))

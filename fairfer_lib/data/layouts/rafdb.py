@@ -36,7 +36,8 @@ def read(root: Path) -> Manifest:
     basic = basic_folder(root)
     expressions = {str(code): name for code, name in enumerate(CLASSES, 1)}
     records, faults, unannotated = {}, [], 0
-    for number, line in enumerate(read_text(basic / _LIST).splitlines(), 1):
+    notes: list[str] = []
+    for number, line in enumerate(read_text(basic / _LIST, notes).splitlines(), 1):
         if not (fields := line.split()):
             continue
         origin = f"{_LIST}, row {number}"
@@ -60,8 +61,10 @@ def read(root: Path) -> Manifest:
     refuse_all(f"{basic} has labels that cannot be read", faults)
     if not records:
         raise InputError(f"{basic / _LIST} lists no images.")
-    note = f"No gender, race or age for {counted(unannotated, 'image')} with no file in Annotation/manual."
-    return Manifest(pd.DataFrame(list(records.values()), index=list(records)), (note,) if unannotated else ())
+    if unannotated:
+        count = counted(unannotated, "image")
+        notes.append(f"No gender, race or age for {count} with no file in Annotation/manual.")
+    return Manifest(pd.DataFrame(list(records.values()), index=list(records)), tuple(notes))
 
 
 def _read_attributes(path: Path) -> dict[str, str]:
