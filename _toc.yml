@@ -42,6 +42,7 @@ parts:
       - file: book/manual/commands
       - file: book/manual/audit
       - file: book/manual/studies
+      - file: book/manual/get
       - file: book/manual/data
       - file: book/manual/models
       - file: book/manual/api

@@ -23,7 +23,7 @@ def staged_output(out: Path, owner: str, expected: Iterable[str] = ()) -> Iterat
     """
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file, and the output is a folder")
-    ledger = out / f".fairfer-{owner}.json"
+    ledger = _ledger(out, owner)
     _refuse_clashes(out, expected, _read(ledger))
     with tempfile.TemporaryDirectory(prefix="fairfer-") as temporary:
         staging = Path(temporary)
@@ -44,6 +44,21 @@ def staged_output(out: Path, owner: str, expected: Iterable[str] = ()) -> Iterat
         _write(ledger, new)
 
 
+def is_intact(out: Path, owner: str) -> bool:
+    """Whether ``owner`` has written into ``out``, and all of it is still there, unedited."""
+    written = _read(_ledger(out, owner))
+    return bool(written) and all(_is_ours(out / name, written[name]) for name in written)
+
+
+def is_someone_elses(out: Path, owner: str) -> bool:
+    """Whether ``out`` holds something, though ``owner`` has never written there."""
+    return any(out.glob("[!.]*")) and not _ledger(out, owner).exists()
+
+
+def _ledger(out: Path, owner: str) -> Path:
+    return out / f".fairfer-{owner}.json"
+
+
 def _is_ours(path: Path, fingerprints: list[str]) -> bool:
     return path.is_file() and file_fingerprint(path) in fingerprints
 
@@ -51,7 +66,7 @@ def _is_ours(path: Path, fingerprints: list[str]) -> bool:
 def _refuse_clashes(out: Path, names: Iterable[str], written: dict[str, list[str]]) -> None:
     refuse_all(
         f"{out} holds files that this command did not write, or that were edited since. "
-        "Move them, or choose another --out",
+        "Move them, or choose another folder",
         [
             name
             for name in names

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from fairfer_lib._utils.errors import InputError
 
-COMMANDS = ("book", "audit", "embed", "train", "job", "record", "capstone")
+COMMANDS = ("get", "crop", "book", "audit", "embed", "train", "job", "record", "capstone")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,14 +9,19 @@ if TYPE_CHECKING:
     from fairfer_lib.data.manifest import Manifest
 
 
-def add_image_arguments(parser: argparse.ArgumentParser) -> None:
-    """The arguments that ``embed`` and ``train`` share."""
+def add_set_arguments(parser: argparse.ArgumentParser) -> None:
+    """The arguments that ``read_images`` needs."""
     parser.add_argument("images", type=Path, metavar="IMAGES", help="a data set's folder, or a label table")
     parser.add_argument("--split", help="use only this split: train, valid or test")
     parser.add_argument("--format", help="the data set's layout, if it is not recognised")
     parser.add_argument("--classes", metavar="A,B,...", help="the names of numbered expressions, in order")
     parser.add_argument("--labels", type=Path, metavar="DIR", help="the folder of Hu et al.'s label files")
     parser.add_argument("--exclude", type=Path, metavar="FILE", help="images to leave out, one a line")
+
+
+def add_image_arguments(parser: argparse.ArgumentParser) -> None:
+    """The arguments that ``embed`` and ``train`` share."""
+    add_set_arguments(parser)
     parser.add_argument("--device", help="cuda, cuda:N, mps or cpu (default: the first that is available)")
     parser.add_argument(
         "--fast-gpu", action="store_true", default=None, help="use the experimental fast path under CUDA"

@@ -11,7 +11,7 @@ from fairfer_lib.study.run import Study
 @pytest.mark.parametrize("name", [path.stem for path in STUDIES.glob("*.yml")])
 def test_built_in_studies_are_valid(name):
     study = read_study_file(Parameters(study=name))
-    assert len(study.probes) == 2 and study.about
+    assert len(study.probes) == (1 if name == "crema-d" else 2) and study.about
 
 
 def test_the_papers_study_has_its_design():

@@ -8,6 +8,7 @@ from fairfer_lib._utils.wording import some_of
 from fairfer_lib.data.columns import locate, name_codes, read_label_table
 from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.set_notes import read_notes
 
 
 def recognise(folder: Path) -> bool:
@@ -28,4 +29,4 @@ def read(path: Path, classes: Sequence[str] | None) -> Manifest:
         names, notes = name_codes(rows["expression"].dropna().unique(), classes, path)
         rows["expression"] = rows["expression"].replace(names)
         table.notes += notes
-    return Manifest(rows, tuple(table.notes))
+    return Manifest(rows, (*read_notes(path), *table.notes))

@@ -1,0 +1,128 @@
+"""Published files, under their real checksums, against copies that were prepared independently."""
+
+import pytest
+
+from fairfer_lib.data.readers import read_dataset
+from fairfer_lib.data.sources import crema_d, downloads, lfw_smile, london, models
+from fairfer_lib.study.file import read_study_file
+from fairfer_lib.study.parameters import Parameters
+from fairfer_lib.study.sets import mismatches, read_set
+
+
+def published(source, real_faces):
+    """The path of each of the source's files that is among the samples."""
+    folders = list((real_faces / "published").iterdir())
+    return {
+        file.name: path
+        for file in source.files
+        for path in [*(f / file.name for f in folders), real_faces / "models" / file.name.split("/")[-1]]
+        if path.is_file()
+    }
+
+
+def contents(paths):
+    return {name: path.read_bytes() for name, path in paths.items()}
+
+
+def test_lfw_equals_the_reference_after_an_interruption_and_a_corrupted_file(
+    server, get, data, real_faces, monkeypatch
+):
+    samples = published(lfw_smile.SOURCE, real_faces)
+    whole, _ = lfw_smile.join_labels({file.name: samples.get(file.name) for file in lfw_smile.SOURCE.files})
+    reference = real_faces / "lfw_smile"
+    assert whole.to_csv(index=False, lineterminator="\n") == (reference / "labels.csv").read_text()
+
+    server.offer_published(lfw_smile.SOURCE, contents(samples))
+    photos = sorted(name for name in samples if name.startswith("images/"))
+    server.cut_at["label/male_names.txt"] = 1 << 17
+    server.files[photos[-1]] = server.files[photos[-1]][::-1]
+    # With one connection the two faults are met in order.
+    monkeypatch.setattr(downloads, "CONNECTIONS", 1)
+    assert "connection was lost" in get("lfw_smile", status=1)
+    server.cut_at.clear()
+    assert f"{photos[-1]} sent a file with the wrong checksum" in get("lfw_smile", status=1)
+    server.files |= contents(samples)
+    get("lfw_smile")
+    assert server.asked.count(("label/male_names.txt", 0)) == 1
+
+    # The sample is numbered among itself, so its pictures have other names than in the whole set.
+    prepared = read_dataset(data / "lfw_smile").table
+    assert len(prepared) == len(photos) == 12
+    for number, photo in enumerate(photos, 1):
+        picture = data / "lfw_smile" / "images" / f"{number:04d}.jpg"
+        assert picture.read_bytes() == (reference / whole.loc[photo, "path"]).read_bytes()
+    labels = ["expression", "gender"]
+    assert prepared[labels].to_numpy().tolist() == whole.loc[photos, labels].to_numpy().tolist()
+
+
+def test_london_equals_the_reference(server, get, data, real_faces, monkeypatch):
+    samples, reference = published(london.SOURCE, real_faces), real_faces / "london"
+    whole = london.label_table(samples["data-raw/london_info.csv"])
+    assert whole.to_csv(index=False, lineterminator="\n") == (reference / "labels.csv").read_text()
+    names = {file.name for file in london.SOURCE.files}
+    for person in whole["subject"]:
+        assert {f"inst/neutral_front/{person}_03.{kind}" for kind in ("jpg", "tem")} <= names
+        assert f"inst/smiling_front/{person}_08.jpg" in names
+
+    monkeypatch.setattr(london, "label_table", lambda _: whole[whole["subject"].isin(["001", "004"])])
+    server.offer_published(london.SOURCE, contents(samples))
+    get("london")
+    pictures = list((data / "london" / "images").iterdir())
+    assert len(pictures) == 4
+    assert all(path.read_bytes() == (reference / "images" / path.name).read_bytes() for path in pictures)
+
+
+def test_the_models_are_their_makers_files(server, get, data, real_faces):
+    for source in models.MINI_XCEPTION, models.BIG_XCEPTION, models.YUNET:
+        server.offer_published(source, contents(published(source, real_faces)))
+        get(source.name)
+        assert (data / source.outputs[-1]).read_bytes() == (real_faces / source.outputs[-1]).read_bytes()
+
+
+def test_crema_d_gives_a_face_for_each_clip(server, get, data, real_faces):
+    pytest.importorskip("cv2")
+    server.offer_published(crema_d.SOURCE, contents(published(crema_d.SOURCE, real_faces)))
+    get("crema-d")
+    faces = read_dataset(data / "crema-d")
+    assert faces.table["expression"].tolist() == [
+        "anger",
+        "disgust",
+        "fear",
+        "happiness",
+        "neutral",
+        "sadness",
+    ]
+    assert faces.table.drop(columns=["path", "expression"]).drop_duplicates().to_dict("records") == [
+        {"gender": "male", "race": "caucasian", "ethnicity": "not hispanic", "age": "51", "subject": "1001"}
+    ]
+    assert "Of 6 images, 6 had one face" in " ".join(faces.notes)
+
+
+def test_broken_clips_are_named(server, get, real_faces):
+    pytest.importorskip("cv2")
+    files = contents(published(crema_d.SOURCE, real_faces))
+    files["VideoFlash/1076_MTI_SAD_XX.flv"] = files["VideoFlash/1001_DFA_SAD_XX.flv"]
+    files["VideoFlash/1001_DFA_SAD_XX.flv"] = b"not a clip"
+    server.offer(crema_d.SOURCE, files)
+    assert "Left out 2 broken clips: 1001_DFA_SAD_XX, 1076_MTI_SAD_XX." in get("crema-d")
+
+
+def test_the_study_gives_all_actors_the_probes_groups(tmp_path, real_faces, monkeypatch):
+    """Every actor's labels go through the recipe, with one real clip standing in for each one's own."""
+    pytest.importorskip("cv2")
+    samples = published(crema_d.SOURCE, real_faces)
+    frame = crema_d._middle_frame(samples["VideoFlash/1001_DFA_HAP_XX.flv"]).resize((96, 72))
+    monkeypatch.setattr(crema_d, "_middle_frame", lambda _: frame)
+    clips = {file.name: None for file in crema_d.SOURCE.files if "_DFA_HAP" in file.name}
+    (tmp_path / "crema-d").mkdir()
+    crema_d.prepare(clips | samples, tmp_path / "crema-d")
+    study = read_study_file(Parameters(study="crema-d"))
+    sets = {
+        "test": read_set(study, "test", tmp_path, 0),
+        "fairface": read_set(study, "fairface", real_faces, 0),
+    }
+    assert mismatches(study, sets) == []
+    actors = sets["test"].table.drop_duplicates("subject")
+    assert actors["gender"].value_counts().to_dict() == {"male": 48, "female": 43}
+    assert actors["race"].value_counts().to_dict() == {"white": 61, "black": 22, "asian": 7}
+    assert actors["age"].value_counts().to_dict() == {"20-29": 34, "30-49": 39, "50+": 18}
