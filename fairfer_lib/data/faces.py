@@ -38,7 +38,9 @@ def opencv() -> ModuleType:
     try:
         import cv2
     except ImportError:
-        raise InputError("finding faces needs OpenCV: pip install 'fairfer-lib[opencv]'") from None
+        raise InputError(
+            "finding faces needs OpenCV. In the project's folder, run: pip install '.[opencv]'"
+        ) from None
     return cv2
 
 
@@ -134,10 +136,14 @@ def _count(images: Manifest, faces: pd.Series, keep_largest: bool) -> list[str]:
         for name, failed in failures.items():
             shares = [
                 f"{group} {rows.sum():,} of {len(rows):,} ({rows.mean():.1%})"
-                for group, rows in failed.groupby(groups.fillna("unlabelled"))
+                for group, rows in sorted(failed.groupby(groups.fillna("unlabelled")), key=_youngest_first)
             ]
             notes.append(f"{name}, by {column}: {'; '.join(shares)}.")
     return notes
+
+
+def _youngest_first(group: tuple[str, pd.Series]) -> tuple[float, float]:
+    return age_span(group[0]) or (np.inf, np.inf)
 
 
 def _write_csv(table: pd.DataFrame, path: Path) -> None:

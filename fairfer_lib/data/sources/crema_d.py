@@ -18,7 +18,7 @@ from fairfer_lib.data.sources.source import File, Repository, Source
 
 _REPOSITORY = Repository("CheyneyComputerScience/CREMA-D", "1658cd342dff90010aa843eaeebd53610a08b1dc")
 _ACTORS = "VideoDemographics.csv"
-# The two smallest of the sentences that all 91 actors speak once with each emotion.
+# Two of the sentences that all 91 actors speak once with each emotion.
 _DEFAULT_SENTENCES = ("DFA", "IOM")
 _BROKEN = ("1064_IEO_DIS_MD", "1064_TIE_SAD_XX", "1076_MTI_NEU_XX", "1076_MTI_SAD_XX")
 _EMOTIONS = {

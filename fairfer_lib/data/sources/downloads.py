@@ -114,11 +114,9 @@ def _retrieve(file: File, store: Path, session: requests.Session, progress: Call
 
     try:
         pooch.retrieve(file.url, f"sha256:{file.sha256}", file.sha256, store, downloader=downloader)
-    except requests.HTTPError as error:
-        raise InputError(
-            f"{file.url} answered {error.response.status_code} {error.response.reason}."
-        ) from None
     except requests.RequestException as error:
+        if (answer := error.response) is not None:
+            raise InputError(f"{file.url} answered {answer.status_code} {answer.reason}.") from None
         raise InputError(
             f"{file.url} could not be reached, or the connection was lost ({type(error).__name__})."
         ) from None

@@ -192,7 +192,7 @@ def test_bad_requests_are_refused_before_any_download(server, get, weights, tmp_
         ("yunet", "raf-db"): "only under an agreement",
         ("yunet", "lfw"): "is unknown. Choose from yunet",
         ("yunet", "utkface"): "cannot be downloaded",
-        ("yunet", "crema-d"): "fairfer-lib[opencv]",
+        ("yunet", "crema-d"): ".[opencv]",
         ("yunet", "--from", tmp_path / "absent"): "No such file",
         ("yunet", "--from", tmp_path / "other.onnx"): "has the right checksum",
         ("--from", tmp_path / "other.onnx"): "name what --from holds",
