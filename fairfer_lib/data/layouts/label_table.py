@@ -9,6 +9,7 @@ from fairfer_lib.data.labels import EXPRESSIONS, canonical_expression
 from fairfer_lib.data.layouts.common import find_tables, join
 from fairfer_lib.data.layouts.exports import undo_export
 from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.set_notes import read_notes
 from fairfer_lib.data.tables import read_table
 
 # The names that the Hugging Face hub and Roboflow give the table in each split's folder.
@@ -58,4 +59,4 @@ def _read_table(path: Path, split: str | None) -> Manifest:
         if set(folders) <= set(EXPRESSIONS):
             rows["expression"] = folders
             table.note("it has no expressions, so they were read from the folders' names.")
-    return Manifest(rows, tuple(table.notes))
+    return Manifest(rows, (*read_notes(path), *table.notes))
