@@ -18,6 +18,14 @@ def choose_device(name: str | None = None) -> torch.device:
     return torch.device(name)
 
 
+def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy that does not wait for the device's queue, where that is safe."""
+    # On MPS such a copy can outlive its source and arrive corrupted (pytorch/pytorch 139550 and 189690).
+    if device.type != "cuda" or tensor.is_cuda:
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
 def out_of_memory(error: Exception) -> bool:
     # MPS raises a plain RuntimeError.
     return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)

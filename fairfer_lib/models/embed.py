@@ -21,6 +21,9 @@ from fairfer_lib.models.store import Results, embeddings_root
 if TYPE_CHECKING:
     from fairfer_lib.models.network import Network
 
+# Raised when a model file may load differently. Embeddings are stored by what was loaded, and so stay.
+CARD_VERSION = 2
+
 
 def embed(
     manifest: Manifest,
@@ -39,7 +42,7 @@ def embed(
     """
     job = Job(manifest, crop=crop, device=device, batch_size=batch_size, progress=progress, fast_gpu=fast_gpu)
     # Only torch can tell what a model file amounts to, so the answer is kept on a card for next time.
-    card_path = embeddings_root() / "cards" / f"{source_fingerprint(spec)}.json"
+    card_path = embeddings_root() / f"cards-v{CARD_VERSION}" / f"{source_fingerprint(spec)}.json"
     card = _read_card(card_path)
     if card:
         job.look_up(card)
@@ -125,7 +128,8 @@ class Job:
             "images": fingerprint(self.keys),
             "versions": card["versions"] | {"fairfer": version("fairfer-lib")},
         }
-        return EmbeddingTable(table, self.manifest.notes, embeddings=embeddings, provenance=provenance)
+        notes = (*self.manifest.notes, *card["notes"])
+        return EmbeddingTable(table, notes, embeddings=embeddings, provenance=provenance)
 
 
 def fast_gpu_wanted(choice: bool | None = None) -> bool:

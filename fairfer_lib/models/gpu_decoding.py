@@ -33,7 +33,7 @@ class DeviceDecoder(Decoder):
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def decode(self, rows: Sequence[int], pool: ThreadPoolExecutor) -> Batch:
-        if not isinstance(self.preprocessing.geometry, tuple):
+        if not self.preprocessing.resizes_on_device():
             return super().decode(rows, pool)
         plain = {int(row): found for row in rows if (found := plain_jpeg(self.pictures[row]))}
         with torch.cuda.stream(self.stream):

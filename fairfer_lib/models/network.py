@@ -24,6 +24,7 @@ class Network:
     versions: dict[str, str]
     foreign_parameters: int | None = None  # The number of weights, if a runtime other than torch holds them.
     stateless: bool = False  # A pass leaves nothing behind, so it can be traced, or run on several threads.
+    notes: tuple[str, ...] = ()  # Choices made in loading it, which a reader of its embeddings should know.
 
     def parameter_count(self) -> int:
         return self.foreign_parameters or sum(parameter.numel() for parameter in self.module.parameters())
@@ -34,6 +35,7 @@ class Network:
             "model": fingerprint(self.identity, self.preprocessing.settings()),
             "classes": list(self.classes),
             "versions": self.versions | {"torch": str(torch.__version__)},
+            "notes": list(self.notes),
         }
 
 

@@ -8,6 +8,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.models.devices import to_device
+from fairfer_lib.models.extras import import_extra
 from fairfer_lib.models.spec import Input
 
 
@@ -38,6 +41,11 @@ class Preprocessing:
         self.interpolation = given.interpolation
         self.greyscale = given.greyscale or channels == 1
         self.bgr = given.bgr
+        self.pad = given.pad
+        if self.interpolation == "opencv":
+            if isinstance(self.geometry, OwnGeometry):
+                raise InputError("'interpolation: opencv' needs a size to resize to: give 'input' one")
+            import_extra("cv2")
         self.mean, self.std = (
             np.resize(np.asarray(own if stated is None else stated, float), channels).tolist()
             for stated, own in ((given.mean, mean), (given.std, std))
@@ -46,7 +54,13 @@ class Preprocessing:
     def settings(self) -> dict[str, Any]:
         """Everything that affects the result, as JSON-like values."""
         geometry = self.geometry.settings if isinstance(self.geometry, OwnGeometry) else self.geometry
-        return vars(self) | {"geometry": geometry}
+        # Embeddings are cached under these, which a setting that is off must not alter.
+        used = {name: value for name, value in vars(self).items() if name != "pad" or value}
+        return used | {"geometry": geometry}
+
+    def resizes_on_device(self) -> bool:
+        """Whether ``resize`` is one of Pillow's filters alone, which torch can copy."""
+        return isinstance(self.geometry, tuple) and not self.pad and self.interpolation != "opencv"
 
     def area(self) -> int:
         """The number of pixels that the model gets of one picture."""
@@ -57,18 +71,41 @@ class Preprocessing:
         """Bytes of shape (height, width, 1 or 3)."""
         if self.greyscale:
             image = image.convert("L")
+        if self.pad:
+            image = _padded(image, self.geometry if isinstance(self.geometry, tuple) else (1, 1))
         if isinstance(self.geometry, OwnGeometry):
             pixels = np.asarray(self.geometry.apply(image.convert("RGB"))).transpose(1, 2, 0)
             return pixels[..., : 1 if self.greyscale else 3].astype(np.uint8)
         assert self.geometry is not None
         height, width = self.geometry
+        if self.interpolation == "opencv":  # Bilinear too, but it does not smooth a picture that it shrinks.
+            return np.atleast_3d(import_extra("cv2").resize(np.asarray(image), (width, height)))
         return np.atleast_3d(image.resize((width, height), Image.Resampling[self.interpolation.upper()]))
 
     def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
         """A batch of shape (n, 1 or 3, height, width) on the scale 0-255, as the model takes it."""
-        mean, std = torch.tensor([self.mean, self.std]).to(pixels.device, non_blocking=True)[..., None, None]
+        mean, std = to_device(torch.tensor([self.mean, self.std]), pixels.device)[..., None, None]
         pixels = pixels.flip(1) if self.bgr else pixels
         # Broadcasting repeats a grey channel. Convolutions are fastest with the channels last.
         return torch.addcmul(-mean / std, pixels.float(), 1 / (255 * std)).contiguous(
             memory_format=torch.channels_last
         )
+
+
+def _padded(image: Image.Image, shape: tuple[int, int]) -> Image.Image:
+    """The picture in the middle of the smallest black ground with the proportions of ``shape``."""
+    scale = max(image.height / shape[0], image.width / shape[1])
+    height, width = (round(side * scale) for side in shape)
+    left, top = (width - image.width) // 2, (height - image.height) // 2
+    return image.crop((-left, -top, width - left, height - top))
+
+
+def fixed_shape(height: int | None, width: int | None, given: Input, source: object) -> tuple[int, int]:
+    """The size to resize to, for a file that may fix the size of its input."""
+    if height and width:
+        if given.shape not in (None, (height, width)):
+            raise InputError(f"{source} takes images of size {(height, width)}, not {given.shape}")
+        return height, width
+    if not given.shape:
+        raise InputError(f"{source} leaves the size of its input free: give 'input' a size")
+    return given.shape
