@@ -55,14 +55,17 @@ def run(arguments: argparse.Namespace) -> None:
 
     with table_output(arguments.out) as out:
         spec = read_model_file(arguments.model)
+        images = read_images(arguments)
         table = embed(
-            read_images(arguments),
+            images,
             spec,
             device=arguments.device,
             batch_size=arguments.batch_size,
             fast_gpu=arguments.fast_gpu,
         )
         write_embedding_table(table, out)
+    for note in table.notes[len(images.notes) :]:
+        print(f"Note: {note}", file=sys.stderr)
     print(f"Wrote {len(table):,} embeddings of width {table.embeddings.shape[1]:,} to {arguments.out}")
     if {"expression", "prediction"} <= set(table.table) and spec.target == "expression":
         scored = table.table.dropna(subset="expression")

@@ -1,44 +1,110 @@
-"""Checkpoints as people save them, loaded whole or not at all."""
+"""Checkpoints as trainers save them, loaded whole or not at all."""
 
-import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import safetensors.torch
 import torch
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import some_of
+from fairfer_lib.models.unpickling import read_contents
 
-WRAPPERS = ("state_dict", "model_state_dict", "model")
+Tensors = dict[str, torch.Tensor]
+
+# In order of preference. Averaged weights come first, as in timm's own loader.
+WRAPPERS = ("state_dict_ema", "model_ema", "state_dict", "model_state_dict", "model")
 PREFIXES = re.compile(r"^(module\.|_orig_mod\.)+")
+TRAINING_ONLY = re.compile(r"n_averaged$|\w*(criterion|loss|metric)\w*\.")
+DEEPEST = 4  # Levels of dicts that are searched for weights.
+PYTHON_ROUTE = "build the model in Python and give it to fairfer_lib.embed"
 
 
-def read_checkpoint(path: Path) -> dict[str, torch.Tensor]:
-    """The named tensors in a safetensors or PyTorch file. No code in the file is ever run."""
-    content: Any
-    try:
-        if path.suffix == ".safetensors":
-            content = safetensors.torch.load_file(path)
-        else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
+class Checkpoint(NamedTuple):
+    """The weights, and the choices that were made in finding them."""
+
+    tensors: Tensors
+    notes: tuple[str, ...]
+
+
+def read_checkpoint(path: Path, key: str | None, landmarks: Sequence[str]) -> Checkpoint:
+    """The state dict under ``key``, or else the usual one.
+
+    A prefix that all its names share is removed if that brings one of the names in ``landmarks`` to light.
+    """
+    found = dict(_state_dicts(read_contents(path)))
+    if not found:
         raise InputError(
-            f"{path} holds something other than tensors, such as pickled Python objects, which are not "
-            "loaded because that can run any code. Save the weights alone: "
-            "torch.save(model.state_dict(), path)"
-        ) from None
-    except Exception as error:  # A damaged file can fail in any way inside the readers.
-        raise InputError(f"{path} is not a readable checkpoint: {error}") from None
-    if isinstance(content, Mapping):
-        content = next((content[key] for key in WRAPPERS if isinstance(content.get(key), Mapping)), content)
-    if not isinstance(content, Mapping) or not all(map(torch.is_tensor, content.values())):
-        raise InputError(f"{path} has no state dict, at its top level or under {', '.join(WRAPPERS)}")
-    return {PREFIXES.sub("", str(name)): tensor for name, tensor in content.items()}
+            f"{path} has no state dict. Whole models are pickled Python objects, which are not loaded "
+            "because that can run any code. Save the weights alone: torch.save(model.state_dict(), path)"
+        )
+    places = ", ".join(place or "the top level" for place in found)
+    notes = []
+    if key:
+        named = {_joined(place, name): tensor for place in found for name, tensor in found[place].items()}
+        if not (tensors := _under(named, key)):
+            raise InputError(f"{path} has no tensors under {key}. It has some under: {places}")
+    else:
+        usual = [place for place in (*WRAPPERS, "") if place in found] or list(found)
+        if len(usual) > 1 and usual[0] not in WRAPPERS:
+            raise InputError(f"{path} has weights under {places}: choose with 'checkpoint_key'")
+        tensors = found[usual[0]]
+        if len(found) > 1:
+            notes.append(
+                f"{path.name} has weights under {places}. Those under {usual[0] or 'the top level'} were "
+                "used; 'checkpoint_key' chooses others."
+            )
+    tensors = {PREFIXES.sub("", name): tensor for name, tensor in tensors.items()}
+    if unused := [name for name in tensors if TRAINING_ONLY.match(name)]:
+        notes.append(f"Tensors that only training uses were left out of {path.name}: {some_of(unused)}.")
+    tensors = {name: tensor for name, tensor in tensors.items() if not TRAINING_ONLY.match(name)}
+    return Checkpoint(_without_prefix(tensors, landmarks) or tensors, tuple(notes))
 
 
-def load_strictly(module: torch.nn.Module, weights: dict[str, torch.Tensor], mismatch: str) -> None:
+def _state_dicts(content: object, place: str = "", depth: int = 0) -> Iterator[tuple[str, Tensors]]:
+    """Each dict that holds layers' tensors, by its dotted place. An optimiser's state is not one."""
+    if not isinstance(content, Mapping) or "param_groups" in content or depth > DEEPEST:
+        return
+    tensors = {str(name): value for name, value in content.items() if torch.is_tensor(value)}
+    if any("." in name for name in tensors):
+        yield place, tensors
+    for name, value in content.items():
+        yield from _state_dicts(value, _joined(place, name), depth + 1)
+
+
+def _joined(place: str, name: object) -> str:
+    return f"{place}.{name}" if place else str(name)
+
+
+def _under(tensors: Tensors, prefix: str) -> Tensors:
+    return {name[len(prefix) + 1 :]: one for name, one in tensors.items() if name.startswith(f"{prefix}.")}
+
+
+def _without_prefix(tensors: Tensors, landmarks: Sequence[str]) -> Tensors | None:
+    while tensors and not any(name in tensors for name in landmarks):
+        inner = _under(tensors, next(iter(tensors)).partition(".")[0])
+        if len(inner) < len(tensors):
+            return None
+        tensors = inner
+    return tensors
+
+
+def as_one_layer(tensors: Tensors, place: str) -> Tensors | None:
+    """The tensors with ``place`` as a bare linear layer, if that is all that it holds weights for.
+
+    So ``Sequential(Dropout, Linear)`` counts as its linear layer. What lies between two layers is not saved.
+    """
+    inside = _under(tensors, place)
+    own = {name.rpartition(".")[2]: tensor for name, tensor in inside.items()}
+    layers = {name.rpartition(".")[0] for name in inside}
+    if len(layers) != 1 or "weight" not in own or own["weight"].ndim != 2:
+        return None
+    outside = {name: tensor for name, tensor in tensors.items() if not name.startswith(f"{place}.")}
+    return outside | {f"{place}.{name}": tensor for name, tensor in own.items()}
+
+
+def load_strictly(module: torch.nn.Module, weights: Tensors, mismatch: str) -> None:
     """Load every tensor, or raise ``mismatch`` with the names that do not fit."""
     own = module.state_dict()
     faults = {
@@ -60,4 +126,5 @@ def refuse_faults(faults: dict[str, list[str]], mismatch: str) -> None:
         if names
     ]
     if lines:
-        raise InputError("\n".join([f"{mismatch}. Tensors:", *lines]))
+        advice = f"If its layers differ from the published architecture's, {PYTHON_ROUTE}."
+        raise InputError("\n".join([f"{mismatch}. Tensors:", *lines, advice]))

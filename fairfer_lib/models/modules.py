@@ -2,15 +2,18 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import torch
 
-from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib._utils.files import fingerprint
+from fairfer_lib._utils.limits import MAX_GROUPS
 from fairfer_lib.data.embedding_table import table_output, write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.readers import read_dataset
@@ -19,6 +22,11 @@ from fairfer_lib.models.inference import Inference
 from fairfer_lib.models.network import ClassifierInput, Network, weights_fingerprint
 from fairfer_lib.models.preprocessing import Preprocessing
 from fairfer_lib.models.spec import Input
+
+SCORES = (
+    "The module's outputs look like class scores (logits), not embeddings. Give 'classes' or 'classifier' to "
+    "take the input of its last layer."
+)
 
 
 def embed_module(
@@ -87,6 +95,9 @@ def embed_module(
         job.look_up(card | {"model": fingerprint(card["model"], _behaviour(network, device))})
         job.finish(network, description)
         table = job.table(card, description, "expression")
+        if not (names or classifier) and _gives_scores(own, table.embeddings.shape[1]):
+            warnings.warn(SCORES, InputWarning, stacklevel=2)
+            table = replace(table, notes=(*table.notes, SCORES))
         if path:
             write_embedding_table(table, path)
     return table
@@ -99,6 +110,12 @@ class _Output(torch.nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, None]:
         return self.model(pixels), None
+
+
+def _gives_scores(module: torch.nn.Module, width: int) -> bool:
+    """Whether the output is as wide as the last linear layer, and that is a likely number of classes."""
+    widths = [layer.out_features for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
+    return widths[-1:] == [width] and (width <= MAX_GROUPS or width == getattr(module, "num_classes", 1000))
 
 
 def _behaviour(network: Network, device: str | None) -> list[list[float]]:

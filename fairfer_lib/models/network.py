@@ -70,6 +70,19 @@ class ClassifierInput(torch.nn.Module):
         return self.seen, getattr(output, "logits", output)
 
 
+class Headless(torch.nn.Module):
+    """Takes the last layer, named ``layer``, out of a model, and gives that layer's input and output."""
+
+    def __init__(self, model: torch.nn.Module, layer: str) -> None:
+        super().__init__()
+        self.model, self.classifier = model, model.get_submodule(layer)
+        model.set_submodule(layer, torch.nn.Flatten())
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        embeddings = self.model(pixels)
+        return embeddings, self.classifier(embeddings)
+
+
 def weights_fingerprint(module: torch.nn.Module) -> str:
     """A name for the values of the weights, however they were stored."""
     content = hashlib.sha256()

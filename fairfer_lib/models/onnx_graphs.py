@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.models.file_kinds import ONNX, require_kind
 
 CLASSIFIERS = {"Gemm", "MatMul", "Conv"}
 AFTER_CLASSIFIER = {
@@ -17,6 +18,7 @@ AFTER_CLASSIFIER = {
 
 def read_graph(path: Path) -> onnx.ModelProto:
     """The model, with any weights that are stored in files beside it."""
+    require_kind(path, "ONNX file", ONNX, None)
     try:
         model = onnx.load(path)
     except Exception as error:  # Protobuf, the checker and the file system each raise their own.

@@ -1,5 +1,6 @@
 """ONNX files, run by ONNX Runtime."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,14 @@ import onnx
 import onnxruntime
 import torch
 
-from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.models import onnx_graphs
 from fairfer_lib.models.network import Network
-from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.models.preprocessing import Preprocessing, fixed_shape
 from fairfer_lib.models.spec import ModelSpec
 
+CUDA = "CUDAExecutionProvider"
 NUMBER_TYPES = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
 
 
@@ -31,8 +33,8 @@ class Session(torch.nn.Module):
             raise InputError(f"{source} must take one input: a batch of images, as floating-point numbers")
         self.input_name = inputs[0].name
         self.dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-        # A length that is left free reads as 0.
-        self.fixed_batch, *lengths = (length.dim_value for length in tensor.shape.dim)
+        # A length that is left free reads as 0, or as -1 from older versions of Paddle2ONNX.
+        self.fixed_batch, *lengths = (max(length.dim_value, 0) for length in tensor.shape.dim)
         self.channels_last = lengths[0] not in (1, 3) and lengths[2] in (1, 3)
         self.channels, self.height, self.width = np.roll(lengths, int(self.channels_last)).tolist()
 
@@ -43,24 +45,36 @@ class Session(torch.nn.Module):
         size = self.fixed_batch or len(array)
         # np.resize fills a short last batch with repeats.
         parts = [
-            self._run(np.resize(array[start : start + size], (size, *array.shape[1:])), pixels.is_cuda)
+            self._run(np.resize(array[start : start + size], (size, *array.shape[1:])), pixels.device)
             for start in range(0, len(array), size)
         ]
         embeddings, scores = (np.concatenate(output)[: len(array)] for output in zip(*parts, strict=True))
         return torch.from_numpy(embeddings), torch.from_numpy(scores)
 
-    def _run(self, array: np.ndarray, cuda: bool) -> list[np.ndarray]:
+    def _run(self, array: np.ndarray, device: torch.device) -> list[np.ndarray]:
         try:
             if self.session is None:
-                gpu = cuda and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-                providers = ["CUDAExecutionProvider"] * gpu + ["CPUExecutionProvider"]
-                self.session = onnxruntime.InferenceSession(
-                    self.model.SerializeToString(), providers=providers
-                )
+                self.session = _start(self.model, device)
             return self.session.run(self.outputs, {self.input_name: array})
         except Exception as error:  # ONNX Runtime's errors share no base class.
             kind = torch.OutOfMemoryError if "Failed to allocate memory" in str(error) else RuntimeError
             raise kind(str(error)) from None
+
+
+def _start(model: onnx.ModelProto, device: torch.device) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()  # Its own pool ignores OMP_NUM_THREADS.
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if device.type == "cuda" and CUDA in onnxruntime.get_available_providers():
+        providers.insert(0, (CUDA, {"device_id": device.index or 0}))
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=providers)
+    if device.type == "cuda" and CUDA not in session.get_providers():
+        warnings.warn(
+            "the ONNX model runs on the CPU: for a GPU, install onnxruntime-gpu in place of onnxruntime",
+            InputWarning,
+            stacklevel=1,
+        )
+    return session
 
 
 def load(spec: ModelSpec) -> Network:
@@ -72,14 +86,10 @@ def load(spec: ModelSpec) -> Network:
         model.graph.output.append(onnx.ValueInfoProto(name=embedding))
     session = Session(model, [embedding, scores], spec.onnx)
 
-    own_shape = (session.height, session.width) if session.height and session.width else None
-    if not own_shape and not spec.input.shape:
-        raise InputError(f"{spec.onnx} leaves the size of its input free: give 'input' a size")
-    if own_shape and spec.input.shape not in (None, own_shape):
-        raise InputError(f"{spec.onnx} takes images of size {own_shape}, not {spec.input.shape}")
+    shape = fixed_shape(session.height, session.width, spec.input, spec.onnx)
     return Network(
         session,
-        Preprocessing(spec.input, geometry=own_shape, channels=session.channels or 3),
+        Preprocessing(spec.input, geometry=shape, channels=session.channels or 3),
         spec.classes or (),
         fingerprint(content, embedding),
         {"onnxruntime": onnxruntime.__version__},

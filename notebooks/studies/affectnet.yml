@@ -22,6 +22,7 @@ training:
   recipe: &recipe
     architecture: swin_base_patch4_window7_224
     pretrained: true
+    # ImageNet's mean and std for every architecture, on purpose: ViT's published weights had 0.5 and 0.5.
     input: {size: 224, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
     epochs: 10
     learning_rate: 0.0001

@@ -63,6 +63,7 @@ def test_a_changed_image_alone_is_embedded_again(images, spec, computed):
         {"mean": 0},
         {"std": 1},
         {"bgr": True},
+        {"pad": True},
         {"interpolation": "bicubic"},
         {},
     ],

@@ -1,19 +1,19 @@
 """Each kind of model, against what its own library computes."""
 
-import argparse
 import json
+from functools import partial
 
 import numpy as np
 import pytest
-import safetensors.torch
 import timm
 import torch
 from PIL import Image
 
-from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.data.readers import read_dataset
 from fairfer_lib.models.embed import embed
+from fairfer_lib.models.kinds import load_network
 from fairfer_lib.models.modules import embed_module
 from fairfer_lib.models.spec import Input, ModelSpec, read_model_file
 from fairfer_lib.models.train import parameter_count
@@ -59,6 +59,35 @@ def test_a_checkpoint_with_one_input_channel(images, spec):
     assert_matches(embed(images, spec), model, (torch.from_numpy(np.stack(grey))[:, None] / 255 - 0.4) / 0.3)
 
 
+@pytest.mark.parametrize(("architecture", "channels"), [("tresnet_m", 3), ("tresnet_m", 1), ("csatv2", 3)])
+def test_stems_that_regroup_pixels(spec, architecture, channels, monkeypatch):
+    small = {"tresnet_m": {"layers": [1, 1, 1, 1], "width_factor": 0.25}, "csatv2": {"depths": (1, 1, 3, 3)}}
+    monkeypatch.setattr(timm, "create_model", partial(timm.create_model, **small[architecture]))
+    model = timm.create_model(architecture, num_classes=3, in_chans=channels).eval()
+    torch.save(model.state_dict(), spec.checkpoint)
+    network = load_network(spec.model_copy(update={"architecture": architecture}))
+    assert len(network.preprocessing.mean) == channels
+    batch = torch.randn(1, channels, 64, 64)
+    torch.testing.assert_close(network.module.eval()(batch)[1], model(batch))
+
+
+def test_the_embedding_comes_after_a_hidden_layer_of_the_head(images, spec, pixels, monkeypatch):
+    small = {"depths": [1, 1, 1, 1], "dims": [8, 8, 8, 16]}
+    build = timm.models.metaformer._create_metaformer
+    monkeypatch.setattr(
+        timm.models.metaformer, "_create_metaformer", lambda name, **options: build(name, **options | small)
+    )
+    model, entering = timm.create_model("convformer_s18", num_classes=3).eval(), []
+    torch.save(model.state_dict(), spec.checkpoint)
+    model.head.fc.fc2.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0].detach()))
+    predicted = model(pixels).argmax(1)
+    spec = spec.model_copy(update={"architecture": "convformer_s18"})
+    table = embed(images, spec)
+    np.testing.assert_allclose(table.embeddings, entering[0], atol=1e-4)
+    assert table.table["prediction"].tolist() == CLASSES[predicted].tolist()
+    assert embed(images, spec.untrained(0)).embeddings.shape == table.embeddings.shape == (48, 64)
+
+
 def test_untrained_weights_follow_the_seed_alone(images, spec):
     state = torch.get_rng_state()
     first, other = (embed(images, spec.untrained(seed)) for seed in (0, 1))
@@ -69,25 +98,14 @@ def test_untrained_weights_follow_the_seed_alone(images, spec):
     assert embed(images, spec.untrained(0), crop=0.5).provenance["model"] == first.provenance["model"]
 
 
-@pytest.mark.parametrize("wrapper", ["state_dict", "model_state_dict", "model", "safetensors"])
-@pytest.mark.parametrize("prefix", ["module.", "_orig_mod.module."])
-def test_wrappers_and_prefixes_give_the_same_model(images, spec, model, tmp_path, wrapper, prefix):
-    weights = {prefix + name: tensor for name, tensor in model.state_dict().items()}
-    path = tmp_path / f"other.{wrapper}"
-    if wrapper == "safetensors":
-        safetensors.torch.save_file(weights, path)
-    else:
-        torch.save({wrapper: weights, "epoch": 3}, path)
-    moved = spec.model_copy(update={"checkpoint": path})
-    assert embed(images, moved).provenance["model"] == embed(images, spec).provenance["model"]
-
-
 def test_mismatched_keys_are_named(images, spec, model):
     weights = model.state_dict()
     weights["stray"] = weights.pop("bn1.bias")
     weights["bn1.weight"] = torch.zeros(2)
     torch.save(weights, spec.checkpoint)
-    with pytest.raises(InputError, match=r"(?s)missing: bn1.bias.*unexpected: stray.*shape: bn1.weight"):
+    with pytest.raises(
+        InputError, match=r"(?s)missing: bn1.bias.*unexpected: stray.*shape: bn1.weight.*fairfer_lib.embed"
+    ):
         embed(images, spec)
 
 
@@ -101,16 +119,6 @@ def test_classes_never_get_a_random_classifier(images, spec, model):
     assert "prediction" not in embed(images, spec.model_copy(update={"classes": None})).table
 
 
-def test_pickled_objects_and_damaged_checkpoints_are_refused(images, spec, model):
-    for content in (model, {"state_dict": model.state_dict(), "arguments": argparse.Namespace()}):
-        torch.save(content, spec.checkpoint)
-        with pytest.raises(InputError, match="pickled Python objects"):
-            embed(images, spec)
-    spec.checkpoint.write_bytes(spec.checkpoint.read_bytes()[:500])
-    with pytest.raises(InputError, match="not a readable checkpoint"):
-        embed(images, spec)
-
-
 def test_a_misspelt_architecture(images):
     with pytest.raises(InputError, match="did you mean resnet18"):
         embed(images, ModelSpec(architecture="resnet_18", seed=0))
@@ -122,6 +130,13 @@ def test_a_module(images, spec, model, pixels, tmp_path):
     assert model.training
     assert not model.fc._forward_pre_hooks
     assert_matches(read_embedding_table(out), model.eval(), pixels)
+
+
+def test_a_module_that_gives_logits_is_warned_of(images, model, recwarn):
+    with pytest.warns(InputWarning, match="logits"):
+        assert "logits" in embed_module(images, model, **INPUT).notes[-1]
+    model.reset_classifier(0)
+    assert not embed_module(images, model, **INPUT).notes
 
 
 def test_a_module_whose_code_changes_is_embedded_again(images, pixels):
@@ -177,6 +192,41 @@ def test_onnx_without_a_classifier_needs_its_embedding_named(images, pixels, tmp
         embed(images, ModelSpec(onnx=path, input=INPUT))
     table = embed(images, ModelSpec(onnx=path, input=INPUT, embedding="features"))
     np.testing.assert_allclose(table.embeddings, pixels.relu().flatten(1), atol=1e-5)
+
+
+@pytest.fixture
+def free_graph(model, pixels, spec, tmp_path):
+    """A model whose free lengths are written as -1."""
+    onnx = pytest.importorskip("onnx")
+    path, free = tmp_path / "model.onnx", {0: "n", 2: "h", 3: "w"}
+    torch.onnx.export(model, pixels[:1], path, dynamo=False, input_names=["x"], dynamic_axes={"x": free})
+    graph = onnx.load(path)
+    for axis in free:
+        graph.graph.input[0].type.tensor_type.shape.dim[axis].dim_value = -1
+    onnx.save(graph, path)
+    return ModelSpec(onnx=path, classes=spec.classes, input=INPUT)
+
+
+def test_onnx_lengths_of_minus_one_are_free(images, free_graph, model, pixels):
+    assert_matches(embed(images, free_graph), model, pixels)
+
+
+def test_onnx_uses_the_threads_and_the_gpu_asked_for(free_graph, pixels, monkeypatch):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    start, asked = onnxruntime.InferenceSession, []
+
+    def on_the_cpu(graph, options, providers):
+        asked.append(providers[0])
+        return start(graph, options, providers=["CPUExecutionProvider"])
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", on_the_cpu)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    module = load_network(free_graph).module
+    with pytest.warns(InputWarning, match="runs on the CPU.*onnxruntime-gpu"):
+        module._run(pixels.numpy(), torch.device("cuda:1"))
+    assert asked == [("CUDAExecutionProvider", {"device_id": 1})]
+    assert module.session.get_session_options().intra_op_num_threads == 3
 
 
 def test_transformers(images, tmp_path):

@@ -1,0 +1,57 @@
+"""The contents of a PyTorch or safetensors file. Nothing that the file names is imported or called."""
+
+import pickle
+import zipfile
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.models.file_kinds import PYTORCH, SAFETENSORS, require_kind
+
+# What trainers saved beside the weights before PyTorch 1.6. Later files can list their own objects.
+OLD_OBJECTS = ["argparse.Namespace", "numpy.dtype", "numpy.core.multiarray.scalar"]
+
+
+class _Value:
+    """Stands in for an object whose state is a tuple, such as a NumPy number."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, _: object) -> None:
+        pass
+
+
+class _Record:
+    """Stands in for any other. It may be a kind of dict, and torch's reader fills only its own kinds."""
+
+    def __new__(cls, *_: object) -> Any:
+        return OrderedDict()
+
+
+def read_contents(path: Path) -> Any:
+    """Tensors in plain containers, with an inert stand-in for each setting, score or other object."""
+    kind = require_kind(path, "checkpoint", PYTORCH, SAFETENSORS)
+    try:
+        if kind == SAFETENSORS:
+            return safetensors.torch.load_file(path)
+        listed = zipfile.is_zipfile(path)
+        names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if listed else OLD_OBJECTS
+        stand_ins = torch.serialization.safe_globals([(_stand_in(name), name) for name in names])
+        with stand_ins, path.open("rb") as stream:  # Given a name, torch would go by its suffix.
+            return torch.load(stream, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise InputError(
+            f"{path} holds pickled Python objects that cannot be passed over, and loading them can run any "
+            "code. Save the weights alone: torch.save(model.state_dict(), path)"
+        ) from None
+    except Exception as error:  # A damaged file can fail in any way inside the readers.
+        raise InputError(f"{path} is not a readable checkpoint: {error}") from None
+
+
+def _stand_in(name: str) -> type:
+    return _Value if name.partition(".")[0] in ("numpy", "functools", "random") else _Record
