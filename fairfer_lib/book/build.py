@@ -13,7 +13,7 @@ import yaml
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.resources import SOURCES
-from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter, tagged
+from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter
 from fairfer_lib.book.execute import execute_all
 from fairfer_lib.book.exercises import for_students, without_solutions
 from fairfer_lib.book.layout import as_page, not_run
@@ -49,10 +49,9 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
 
         (site / "notebooks").mkdir()
         for name, notebook in notebooks.items():
-            answers = [cell.source for cell in notebook.cells if tagged(cell, "answer")]
-            page = as_page(name, executed[name], answers) if name in executed else not_run(notebook)
+            download = for_students(notebook, parameters)
+            page = as_page(name, executed[name], download) if name in executed else not_run(notebook)
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
-            download = for_students(notebook) if student else notebook
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
         (source / "book" / "status.md").write_text(status_page(study, executed), encoding="utf-8")
         print("Building the site", flush=True)

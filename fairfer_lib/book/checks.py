@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from fairfer_lib._utils.settings import read_yaml
-from fairfer_lib.book.capstone.mystery import mystery
 
 PRACTICE_SEED = 1
 
@@ -47,7 +46,13 @@ def check(exercise: str, answer: Any) -> None:
                 advice for mistake, advice in case.get("mistakes", {}).items() if _matches(given, mistake)
             ]
             raise NotYet(context + (advice[0] if advice else f"That is not it. {key['hint']}"))
-    print("Correct.")
+    print("Correct." if callable(answer) else f"Correct: {_worded(answer)}.")
+
+
+def _worded(answer: Any) -> str:
+    if isinstance(answer, str):
+        return answer
+    return ", ".join(f"{value:.4g}" for value in np.asarray(answer, float).ravel())
 
 
 def _refuse_blank(given: Any, key: dict[str, Any]) -> None:
@@ -56,6 +61,8 @@ def _refuse_blank(given: Any, key: dict[str, Any]) -> None:
 
 
 def _check_diagnoses(diagnose: Any, key: dict[str, Any]) -> None:
+    from fairfer_lib.book.capstone.mystery import mystery
+
     mistakes = []
     for number in range(key["mysteries"]):
         case, truth = mystery(PRACTICE_SEED, number)

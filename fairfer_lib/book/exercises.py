@@ -5,10 +5,14 @@ then a call of ``check``) and ``solution`` (the explanation).
 """
 
 import ast
+import json
 import re
 from copy import deepcopy
 
 from nbformat import NotebookNode
+
+from fairfer_lib.book.chapters import tagged
+from fairfer_lib.study.parameters import Parameters
 
 
 def exercise_id(answer: str) -> str:
@@ -37,11 +41,28 @@ def without_solutions(notebook: NotebookNode) -> NotebookNode:
     return _without(notebook, "answer", "solution")
 
 
-def for_students(notebook: NotebookNode) -> NotebookNode:
-    """The chapter with blanks to fill. Running all cells carries on past a failed self-check."""
+def for_students(notebook: NotebookNode, parameters: Parameters | None = None) -> NotebookNode:
+    """The chapter as it is handed out: blanks to fill, and ``parameters`` in place of the defaults.
+
+    Running all cells carries on past a failed self-check.
+    """
     student = _without(notebook, "solution")
     for cell in student.cells:
-        if "answer" in cell.metadata.get("tags", ()):
+        if tagged(cell, "answer"):
             cell.source = blanked(cell.source)
             cell.metadata.tags.append("raises-exception")
+        if tagged(cell, "hide-input"):
+            cell.metadata.jupyter = {"source_hidden": True}
+        if tagged(cell, "parameters") and parameters:
+            cell.source = _with_values(cell.source, parameters)
     return student
+
+
+def _with_values(source: str, parameters: Parameters) -> str:
+    values = parameters.model_dump(exclude_unset=True)
+
+    def assign(line: re.Match[str]) -> str:
+        name = line[1]
+        return f"{name} = {json.dumps(values[name], ensure_ascii=False)}" if name in values else line[0]
+
+    return re.sub(r"^(\w+) = .*", assign, source, flags=re.MULTILINE)

@@ -12,13 +12,12 @@ import pandas as pd
 from IPython.display import display
 
 from fairfer_lib._utils.errors import InputWarning
+from fairfer_lib.book.sections import gate, say_not_run
 from fairfer_lib.display import charts, markup
+from fairfer_lib.display.colours import Palette
 from fairfer_lib.models.pictures import pictures_in
 from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study
-
-CHART_TYPE = "application/vnd.vegalite.v5+json"
-SKIPPED = "fairfer_skipped"
 
 # The model hub's client asks for notebook widgets on import. Our progress bars are plain text.
 warnings.filterwarnings("ignore", "IProgress not found")
@@ -39,8 +38,17 @@ NEEDS = {
 }
 
 
-def open_study(namespace: Mapping[str, Any]) -> Study:
-    """Check a notebook's parameters and its study's data, and say on the page what they are."""
+_palette = Palette()
+
+
+def open_study(namespace: Mapping[str, Any], *, about: tuple[str, str] | None = None) -> Study:
+    """Check a notebook's parameters and its study's data, and say on the page what they are.
+
+    A page whose results are not the study's, such as recorded ones on real faces, gives a title and a
+    sentence as ``about``, to stand in place of the study's own.
+    """
+    gate.install()
+    gate.reset()
     names = [name for name in Parameters.model_fields if name in namespace]
     # papermill only warns of a name that it does not know, so look at the cell that it injected.
     for source in namespace.get("In", ()):
@@ -57,10 +65,11 @@ def open_study(namespace: Mapping[str, Any]) -> Study:
     shown = ", ".join(
         f"{name} = {value}" for name, value in study.parameters.shown().items() if name in values
     )
+    title, sentence = about or (f"Study: {study.file.title}", study.file.about)
     _html(
-        f'<div class="fairfer-study mathjax_ignore"><strong>Study: {escape(study.file.title)}.</strong> '
-        f"{escape(study.file.about)}<br><small>{escape(shown)}</small></div>",
-        f"Study: {study.file.title} ({shown})",
+        f'<div class="fairfer-study mathjax_ignore"><strong>{escape(title)}.</strong> '
+        f"{escape(sentence)}<br><small>{escape(shown)}</small></div>",
+        f"{title} ({shown})",
     )
     warn_of_few_shuffles(study, len(study.attributes))
     return study
@@ -90,16 +99,18 @@ def warn_of_few_shuffles(study: Study, tables: int) -> None:
         )
 
 
-def _html(html: str, text: str, **metadata: bool) -> None:
-    display({"text/html": html, "text/plain": text}, raw=True, metadata=metadata)
+def _html(html: str, text: str) -> None:
+    display({"text/html": html, "text/plain": text}, raw=True)
 
 
 def say(lead: str, rest: str = "") -> None:
     """A sentence computed by this run, with its lead in bold."""
-    _html(
-        f'<p class="fairfer-finding mathjax_ignore"><strong>{escape(lead)}</strong> {escape(rest)}</p>',
-        f"{lead} {rest}",
-    )
+    _html(markup.note_html("finding", lead, rest), f"{lead} {rest}")
+
+
+def answer(lead: str, rest: str = "") -> None:
+    """The chapter's closing answer to its title, as this run computed it."""
+    _html(markup.note_html("answer", lead, rest), f"{lead} {rest}")
 
 
 def bullets(items: Iterable[str]) -> None:
@@ -120,8 +131,8 @@ def table(rows: pd.DataFrame, *, digits: int = 3, index: bool = False, folded: s
 
 def show(chart: Any, description: str) -> None:
     """A chart, titled with the description that also serves readers who cannot see it."""
-    specification = charts.specification(chart, description)
-    display({CHART_TYPE: specification, "text/plain": description}, raw=True)
+    specification = charts.specification(chart, description, _palette)
+    display({markup.CHART_TYPE: specification, "text/plain": description}, raw=True)
 
 
 def faces(rows: pd.DataFrame, caption: str, per_row: int = 8) -> None:
@@ -139,10 +150,33 @@ def faces(rows: pd.DataFrame, caption: str, per_row: int = 8) -> None:
     _html(f'<div class="fairfer-faces">{"".join(strips)}</div>', f"Faces by {caption}")
 
 
-def has(study: Study, *needs: str) -> bool:
-    """Whether the study has what a step needs. If not, the page says what is missing."""
-    missing = [NEEDS[need][0] for need in needs if not NEEDS[need][1](study)]
-    if missing:
-        text = f"Not run on this study: this step needs {' and '.join(missing)}."
-        _html(f'<p class="fairfer-skipped">{text}</p>', text, **{SKIPPED: True})
-    return not missing
+def _lacking(study: Study, wanted: Iterable[str]) -> str:
+    return " and ".join(NEEDS[need][0] for need in wanted if not NEEDS[need][1](study))
+
+
+def needs(study: Study, *wanted: str) -> None:
+    """Begin a section. If the study lacks something, say so, and skip the cells up to ``end_needs``.
+
+    ``wanted`` is any of labels, classifier, architectures, encoders, seeds and dials.
+    """
+    gate.lacking = ""
+    if lacking := _lacking(study, wanted):
+        gate.skip(lacking)
+
+
+def needs_that(condition: object, what: str) -> None:
+    """Unless ``condition`` holds, say that the section needs ``what``, and skip the cells up to its end."""
+    if not condition:
+        gate.skip(what)
+
+
+def end_needs() -> None:
+    """End a section: the cells that follow run on every study."""
+    gate.lacking = ""
+
+
+def has(study: Study, *wanted: str) -> bool:
+    """Whether the study has what one step needs. If not, the page says what is missing."""
+    if lacking := _lacking(study, wanted):
+        say_not_run(lacking, "step")
+    return not lacking

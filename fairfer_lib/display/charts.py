@@ -8,29 +8,16 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib.audit.audit import in_order
+from fairfer_lib.display.colours import COLOURS, GREY, SHAPES, Palette
 
-# Okabe and Ito's colour-blind-safe colours, with a blue that also shows on a dark page.
-COLOURS = ["#2b83c6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c8c8c", "#b5a800"]
-SHAPES = [
-    "circle",
-    "square",
-    "triangle-up",
-    "diamond",
-    "cross",
-    "triangle-down",
-    "triangle-right",
-    "triangle-left",
-]
-DASHES = [[1, 0], [7, 3], [2, 3], [9, 3, 2, 3], [4, 4], [1, 5], [12, 4], [5, 2, 1, 2]]
-GREY = "#8c8c8c"
 WIDTH = 520
 MAX_ROWS = 40
 
 # Text takes the colour of the page around it, so one drawing serves light and dark.
-_INK = "currentColor"
+INK = "currentColor"
 _TEXT = {
-    "labelColor": _INK,
-    "titleColor": _INK,
+    "labelColor": INK,
+    "titleColor": INK,
     "labelFontSize": 12,
     "titleFontSize": 12,
     "titleFontWeight": 500,
@@ -39,21 +26,36 @@ THEME: dict[str, Any] = {
     "background": "transparent",
     "font": "system-ui, sans-serif",
     "view": {"stroke": None},
-    "title": {"color": _INK, "subtitleColor": _INK, "anchor": "start", "fontSize": 13, "fontWeight": 600},
-    "axis": _TEXT | {"gridColor": "#88888830", "domainColor": GREY, "tickColor": GREY, "labelLimit": 260},
+    "title": {"color": INK, "subtitleColor": INK, "anchor": "start", "fontSize": 13, "fontWeight": 600},
+    "axis": _TEXT | {"gridColor": "#88888830", "domainColor": GREY, "tickColor": GREY, "labelLimit": 0},
     "axisQuantitative": {"tickCount": 5, "labelSeparation": 6},
-    "legend": _TEXT | {"orient": "top", "labelLimit": 260, "columns": 3, "symbolOpacity": 1},
+    "legend": _TEXT | {"orient": "top", "labelLimit": 0, "columns": 3, "symbolOpacity": 1},
     "header": _TEXT | {"labelFontWeight": 600},
     "mark": {"color": COLOURS[0]},
     "rule": {"color": COLOURS[0]},
-    "text": {"color": _INK, "fontSize": 11},
+    "text": {"color": INK, "fontSize": 11},
     "range": {"category": COLOURS, "symbol": SHAPES},
+}
+# A chart that took the wheel or a finger for itself would trap the reader who scrolls over it.
+_LET_THE_PAGE_SCROLL = {
+    "zoom": "wheel![event.ctrlKey]",
+    "translate": "[pointerdown[event.pointerType === 'mouse'], window:pointerup] > window:pointermove!",
 }
 
 
-def specification(chart: alt.TopLevelMixin, description: str) -> dict[str, Any]:
-    """The chart as Vega-Lite, themed, with ``description`` as its text alternative."""
-    return chart.to_dict(validate=False) | {"config": THEME, "description": description}
+def specification(
+    chart: alt.TopLevelMixin, description: str, palette: Palette | None = None
+) -> dict[str, Any]:
+    """The chart as Vega-Lite, themed, with ``description`` as its text alternative.
+
+    Charts that share a ``palette`` draw a series of the same name in the same way.
+    """
+    themed = chart.to_dict(validate=False) | {"config": THEME, "description": description}
+    (palette or Palette()).paint(themed)
+    for parameter in themed.get("params", ()):
+        if parameter.get("bind") == "scales":
+            parameter["select"] |= _LET_THE_PAGE_SCROLL
+    return themed
 
 
 def _order(data: pd.DataFrame, column: str) -> list:
@@ -64,14 +66,13 @@ def _series(data: pd.DataFrame, column: str | None, *channels: str) -> dict[str,
     """Encodings that tell series apart in several ways at once, under one legend."""
     if column is None:
         return {}
-    ranges = {"color": COLOURS, "shape": SHAPES, "strokeDash": DASHES}
     domain = _order(data, column)
     return {
         channel: {
             "field": column,
             "type": "nominal",
             "title": None,
-            "scale": {"domain": domain, "range": ranges[channel]},
+            "scale": {"domain": domain},
         }
         for channel in channels
     }

@@ -1,11 +1,15 @@
 """Charts with sliders. The arithmetic is in the chart, so they work on a static page."""
 
+import json
+from itertools import chain
 from typing import Any
 
 import altair as alt
 import pandas as pd
 
-from fairfer_lib.display.charts import COLOURS, GREY, SHAPES, WIDTH
+from fairfer_lib.audit.audit import in_order
+from fairfer_lib.display.charts import WIDTH
+from fairfer_lib.display.colours import COLOURS, GREY, SHAPES
 
 
 def _slider(name: str, label: str, value: float, low: float = 0, high: float = 1, step: float = 0.01) -> Any:
@@ -120,6 +124,7 @@ def embedding_map(points: pd.DataFrame, columns: list[str]) -> Any:
         points[columns]
         .astype(object)
         .fillna("no label")
+        .astype(str)
         .rename(columns=fields)
         .assign(x=points["x"].round(1), y=points["y"].round(1))
     )
@@ -128,6 +133,13 @@ def embedding_map(points: pd.DataFrame, columns: list[str]) -> Any:
         value="label0",
         bind=alt.binding_select(options=list(fields.values()), labels=columns, name="Colour by "),
     )
+    # One scale has every colouring's groups, so that each keeps its colour; the legend lists those in use.
+    groups = {field: in_order(rows[field]) for field in fields.values()}
+    series: dict[str, Any] = {
+        "title": None,
+        "scale": alt.Scale(domain=list(dict.fromkeys(chain(*groups.values())))),
+        "legend": alt.Legend(values=alt.ExprRef(f"{json.dumps(groups)}[colouring]")),
+    }
     return (
         alt.Chart(rows)
         .transform_calculate(label="datum[colouring]")
@@ -135,8 +147,8 @@ def embedding_map(points: pd.DataFrame, columns: list[str]) -> Any:
         .encode(
             x=alt.X("x:Q", axis=None),
             y=alt.Y("y:Q", axis=None),
-            color=alt.Color("label:N", title=None),
-            shape=alt.Shape("label:N", title=None),
+            color=alt.Color("label:N", **series),
+            shape=alt.Shape("label:N", **series),
             tooltip=[alt.Tooltip(field=field, type="nominal", title=name) for name, field in fields.items()],
         )
         .add_params(choice, alt.selection_interval(name="view", bind="scales"))

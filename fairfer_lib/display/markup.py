@@ -3,13 +3,15 @@
 import json
 import re
 from html import escape
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import vl_convert
 
-CHART_LOADER = Path(__file__).with_name("draw_charts.js")
+CHART_TYPE = "application/vnd.vegalite.v5+json"
+WEB = Path(__file__).with_name("web")
+SCRIPTS = ("fit_chart.js", "tooltips.js", "draw_charts.js", "wide_tables.js")
 
 
 def chart_html(specification: dict[str, Any]) -> str:
@@ -23,12 +25,24 @@ def chart_html(specification: dict[str, Any]) -> str:
 
 
 def chart_script() -> str:
-    """Vega and our loader, so that charts draw with no network."""
-    # The bundle's top-level names would clash with Sphinx's, so it gets a scope of its own.
-    return f"(() => {{{vl_convert.javascript_bundle()}\n}})();\n{CHART_LOADER.read_text(encoding='utf-8')}"
+    """Vega and all that a page's charts and tables need, so that they draw and fit with no network."""
+    import vl_convert
+
+    style = json.dumps((WEB / "figures.css").read_text(encoding="utf-8"))
+    ours = [(WEB / name).read_text(encoding="utf-8") for name in SCRIPTS]
+    ours.append(f'addTo(document.head, "style", {{ textContent: {style} }});')
+    # Top-level names would clash with Sphinx's, so each part gets a scope of its own.
+    return "".join(f"(() => {{{part}\n}})();\n" for part in (vl_convert.javascript_bundle(), "\n".join(ours)))
+
+
+def note_html(kind: str, lead: str = "", rest: str = "") -> str:
+    """A paragraph set apart from the prose, with its lead in bold."""
+    bold = f"<strong>{escape(lead)}</strong> " if lead else ""
+    return f'<p class="fairfer-{kind} mathjax_ignore">{bold}{escape(rest)}</p>'
 
 
 def table_html(table: pd.DataFrame, *, digits: int = 3, index: bool = False) -> str:
+    """A table in which the index, or else the leading columns of words, stays in view on scrolling."""
     smallest = 10.0**-digits
 
     def cell(value: Any) -> str:
@@ -45,8 +59,10 @@ def table_html(table: pd.DataFrame, *, digits: int = 3, index: bool = False) -> 
         return f"{value:,}" if pd.api.types.is_integer(value) else str(value)
 
     with pd.option_context("display.max_colwidth", None):
-        body = table.astype(object).map(cell).to_html(index=index, border=0, justify="left")
-    return f'<div class="fairfer-table mathjax_ignore" tabindex="0">{body}</div>'
+        body = table.astype(object).map(cell).to_html(index=index, border=0, justify="left", sparsify=False)
+    words = takewhile(lambda kind: not pd.api.types.is_numeric_dtype(kind), table.dtypes)
+    keys = table.index.nlevels if index else max(len(list(words)), 1)
+    return f'<div class="fairfer-table mathjax_ignore" tabindex="0" data-keys="{keys}">{body}</div>'
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

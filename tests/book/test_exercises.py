@@ -26,7 +26,7 @@ def run(notebook, source):
 def test_the_solution_passes_and_the_blank_gets_a_hint(exercise, capsys):
     notebook, source = ANSWERS[exercise]
     run(notebook, source)
-    assert capsys.readouterr().out == "Correct.\n"
+    assert capsys.readouterr().out.startswith("Correct")
     with pytest.raises(NotYet) as failure:
         run(notebook, blanked(source))
     assert answer_key()[exercise]["hint"] in str(failure.value)
