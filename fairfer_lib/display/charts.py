@@ -7,7 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from fairfer_lib.audit.audit import in_order
+from fairfer_lib.data.labels import in_order
 from fairfer_lib.display.colours import COLOURS, GREY, SHAPES, Palette
 
 WIDTH = 520

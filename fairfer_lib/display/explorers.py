@@ -7,7 +7,7 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
-from fairfer_lib.audit.audit import in_order
+from fairfer_lib.data.labels import in_order
 from fairfer_lib.display.charts import WIDTH
 from fairfer_lib.display.colours import COLOURS, GREY, SHAPES
 
