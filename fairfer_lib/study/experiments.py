@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_SHUFFLES
+from fairfer_lib._utils.wording import some_of
 from fairfer_lib.audit.audit import Audit
 from fairfer_lib.audit.columns import labels_of, subjects_of
 from fairfer_lib.models.train import parameter_count
@@ -31,6 +33,23 @@ def largest(table: pd.DataFrame) -> pd.Series:
     rows = table.dropna(subset="estimate")
     rows = rows[(rows[["probe", "attribute"]] == rows.iloc[0][["probe", "attribute"]]).all(axis=1)]
     return rows.iloc[rows["estimate"].argmax()]
+
+
+def followed(study: Study, table: pd.DataFrame) -> pd.Series:
+    """The row that a chapter follows: the largest among those that the parameter ``comparison`` names.
+
+    It lists any of an expression, an attribute, a probe and groups, such as ``"happy, gender"``.
+    """
+    rows, wanted = table.dropna(subset="estimate"), study.parameters.comparison or study.file.comparison
+    names = rows[["expression", "attribute", "probe", "reference", "group"]].astype(str)
+    for word in filter(None, map(str.strip, wanted.split(","))):
+        named = names.eq(word).any(axis=1)
+        if named.any():
+            rows, names = rows[named], names[named]
+        elif study.parameters.comparison:
+            choices = some_of(pd.unique(names.to_numpy().ravel("F")), 40)
+            raise InputError(f"comparison: no estimate here is about {word!r}. Choose among {choices}.")
+    return largest(rows)
 
 
 def l1_scores(

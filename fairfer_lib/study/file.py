@@ -76,6 +76,7 @@ class StudyFile(Settings):
     second_model: Recipe | None = None
     attribute_classifier: Recipe | None = None
     imagenet: bool = False
+    comparison: str = ""
     architectures: list[Backbone] = Field(default_factory=list)
     architecture_seeds: PositiveInt = 3
     training_seeds: PositiveInt = 1

@@ -20,6 +20,7 @@ class Parameters(Settings):
     alpha: Annotated[float, Field(gt=0, lt=1)] = 0.05
     n_permutations: Annotated[int, Field(ge=1, le=MAX_SHUFFLES)] = 10_000
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    comparison: str = ""
     perplexity: Annotated[float, Field(ge=2, le=500)] = 30
 
     @field_validator("*", mode="before")
