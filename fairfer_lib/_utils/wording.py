@@ -23,3 +23,14 @@ def refuse_all(headline: str, faults: Sequence[str]) -> None:
         if len(faults) > FAULTS_SHOWN:
             lines.append(f"  ... and {len(faults) - FAULTS_SHOWN:,} more")
         raise InputError("\n".join(lines))
+
+
+def sentence(text: str) -> str:
+    """With a capital first letter, and the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def listed(names: Iterable[str], conjunction: str = "and") -> str:
+    """As in "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

@@ -14,7 +14,9 @@ from fairfer_lib._utils.errors import InputError, UnavailableError
 from fairfer_lib._utils.wording import some_of
 from fairfer_lib.audit.accuracy import Accuracy, measure_accuracy
 from fairfer_lib.audit.columns import labels_of, subjects_of, with_copies_joined
+from fairfer_lib.audit.comparison import Comparison
 from fairfer_lib.audit.controls import CONTROLS, PROBE_LABELS
+from fairfer_lib.audit.groups import estimates
 from fairfer_lib.audit.inputs import Inputs, read_inputs, with_two_groups
 from fairfer_lib.audit.measures import MEASURES, dia_table, shaped
 from fairfer_lib.data.embedding_table import check_comparable
@@ -53,6 +55,8 @@ class Audit:
         How to merge, bin or drop groups.
     predictions : dict, optional
         The test expression that each class counts as: ``{"happy": "smile", "otherwise": "no_smile"}``.
+    answers : path or list of paths, optional
+        Sheets of labels for some test faces, from ``fairfer label``.
     imagenet : bool
         Also run the control that downloads the architecture's ImageNet weights.
     rule, alpha, n_permutations, seed
@@ -80,6 +84,7 @@ class Audit:
         attributes: Sequence[str] = (),
         groups: Any = None,
         predictions: Mapping[str, str] | None = None,
+        answers: Any = (),
         imagenet: bool = False,
         rule: str = "corrected",
         alpha: float = 0.05,
@@ -96,6 +101,7 @@ class Audit:
             attributes=[attributes] if isinstance(attributes, str) else attributes,
             groupings={} if groups is None else read_groups(groups),
             predictions=predictions or {},
+            answers=answers,
             **reading,
         )
         if not encoder and not all(map(_is_embedded, (inputs.test, *inputs.probes.values()))):
@@ -122,6 +128,7 @@ class Audit:
 
     def _start(self, inputs: Inputs, encoder: Encoder | None, options: Options) -> None:
         self.inputs, self.encoder, self.options = inputs, encoder, options
+        self._rivals: Sequence[Audit] = ()
         self._probe_crop, self._probe_labels = 1.0, list(PROBE_LABELS)
         self._tables: dict[str | None, EmbeddingTable] = {}
         self._memo: dict[Hashable, Any] = {}
@@ -203,7 +210,7 @@ class Audit:
         return associations(self.sample(None, "expression"), self.sample(probe, attribute))
 
     def probe_expressions(self, probe: str) -> tuple[str, pd.Series]:
-        """The best source of the probe faces' expressions ("data", "probe_model" or "own"), and its labels."""
+        """The best source of a probe's expressions ("data", "probe_model" or "own"), and its labels."""
         own, opinion = self.embedded(probe), self.inputs.second_opinion
         for source in self._probe_labels:
             images = opinion(probe) if opinion and source == "probe_model" else own
@@ -222,7 +229,7 @@ class Audit:
         rows: dict[str | None, Any] = {**({} if test is None else {None: test}), **(probes or {})}  # type: ignore[dict-item]
         # Rows are taken from the whole sets' embeddings, which are made once for all resamples.
         tables = self._tables | {name: self.embedded(name).select(picked) for name, picked in rows.items()}
-        return self._but(inputs=self.inputs.with_rows(test, probes or {}), _tables=tables)
+        return self._but(inputs=self.inputs.with_rows(test, probes or {}), _tables=tables, _rivals=())
 
     def with_model(self, model: Any, *, crop: float = 1.0) -> Self:
         """The test set, and the probes that are images, through another model.
@@ -235,21 +242,50 @@ class Audit:
                 "Another model needs the test set and a probe as images, not as embedding tables."
             )
         inputs = replace(self.inputs, probes=probes)
-        return self._but(inputs=inputs, encoder=encoder_of(model), _probe_crop=crop, _tables={})
+        return self._but(inputs=inputs, encoder=encoder_of(model), _probe_crop=crop, _tables={}, _rivals=())
 
     def with_options(self, *, probe_labels: str | None = None, **options: Any) -> Self:
-        """The same audit with another rule, alpha, n_permutations or seed, or one source of ``probe_labels``."""
+        """With another rule, alpha, n_permutations or seed, or only one source of ``probe_labels``."""
         if probe_labels not in (None, *PROBE_LABELS):
             raise InputError(f"probe_labels must be one of {', '.join(PROBE_LABELS)}, not {probe_labels!r}")
         sources = [probe_labels] if probe_labels else self._probe_labels
         return self._but(options=replace(self.options, **options), _probe_labels=sources)
 
+    def recalls(self, attribute: str) -> pd.DataFrame:
+        """Each group's recall of each expression and on average, with intervals. It needs test labels."""
+        if attribute not in self.labelled:
+            raise InputError(f"The test set has no labels for two groups of {attribute!r}.")
+        return estimates([self], attribute).by_group(self.options)
+
+    @staticmethod
+    def compare(audits: Mapping[str, "Audit"]) -> Comparison:
+        """Audits of one test set by several named models: ``.table``, ``.differences`` and ``.save``."""
+        return Comparison(audits)
+
+    # The next three import from a room below: without that, users would have to find the report themselves.
+    def summary(self) -> str:
+        """The conclusion in plain words, as ``fairfer audit`` prints it."""
+        from fairfer_lib.display.summary import summary
+
+        return summary(Comparison({"": self}))
+
+    def charts(self) -> dict[str, Any]:
+        """The report's charts by name, the conclusion's first. :func:`save_chart` writes one to a file."""
+        from fairfer_lib.display.report_charts import report_charts
+
+        return {name: chart for name, (chart, _) in report_charts(self).items()}
+
     def save(self, folder: str | Path) -> None:
         """Write what ``fairfer audit`` writes: the report and the tables."""
-        # The one import from a room below: without it, users would have to find the report themselves.
-        from fairfer_lib.display.report import write_report
+        Comparison({"": self}).save(folder)
 
-        write_report(self, Path(folder))
+    def among(self, audits: Sequence["Audit"]) -> Self:
+        return self._but(_rivals=audits)
+
+    @property
+    def compared_with(self) -> Sequence["Audit"]:
+        """The models whose results make one family, this one included."""
+        return self._rivals or [self]
 
     def _but(self, **changes: Any) -> Self:
         other = copy.copy(self)
@@ -280,9 +316,6 @@ class Audit:
             ("sample", probe, column),
             lambda: Sample(vectors, labels_of(images.table[column]), subjects_of(images.table)),
         )
-
-    def representative_groups(self, attribute: str) -> pd.Series:
-        return self.test.table[attribute]
 
     def _everything(self) -> pd.DataFrame:
         tables = []

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fairfer_lib._utils.wording import counted, some_of
+from fairfer_lib._utils.wording import counted, sentence, some_of
 from fairfer_lib.audit.audit import Audit
 from fairfer_lib.audit.controls import CONTROLS
+from fairfer_lib.audit.groups import signature
+from fairfer_lib.audit.measures import MEASURES, NO_CONTROL
 from fairfer_lib.data.columns import canonical_split
 from fairfer_lib.data.labels import in_order
 from fairfer_lib.data.manifest import EmbeddingTable
@@ -16,8 +18,16 @@ from fairfer_lib.data.manifest import EmbeddingTable
 
 def warnings(audit: Audit) -> list[str]:
     """What could make the findings wrong, or their absence meaningless."""
-    checks = _training_images, _too_few_shuffles, _unlike_groups, _shared_faces, _logits
+    checks = _chosen_for_another, _training_images, _too_few_shuffles, _unlike_groups, _shared_faces, _logits
     return [*audit.accuracy.warnings, *(warning for check in checks for warning in check(audit))]
+
+
+def _chosen_for_another(audit: Audit) -> Iterator[str]:
+    if set(audit.inputs.chosen_for) - {signature(each) for each in audit.compared_with}:
+        yield (
+            "The answered faces were chosen with other predictions than these, so they are no fair sample "
+            "here and the gaps may be wrong. Add the --model, and use the options, given to fairfer label."
+        )
 
 
 def _training_images(audit: Audit) -> Iterator[str]:
@@ -28,7 +38,8 @@ def _training_images(audit: Audit) -> Iterator[str]:
 
 
 def _too_few_shuffles(audit: Audit) -> Iterator[str]:
-    options, plain = audit.options, audit.table.query("control == @NO_CONTROL").dropna(subset="estimate")
+    options, plain = audit.options, audit.table.dropna(subset="estimate")
+    plain = plain[plain["control"] == NO_CONTROL]
     # Under the paper's rule DEO's p-value is exact, and takes no shuffles.
     for measure, name in {"dia": "DiA", **({"deo": "DEO"} if options.rule == "corrected" else {})}.items():
         floor = options.smallest_p(len(plain[plain["measure"] == measure].groupby(["probe", "attribute"])))
@@ -82,15 +93,17 @@ def _logits(audit: Audit) -> Iterator[str]:
 
 
 def not_run(audit: Audit) -> list[str]:
-    """Each control that could not run, with where and why."""
-    places = defaultdict(list)
+    """Each measure or control that could not run, with where and why."""
+    places: dict[tuple[str, str], list[str]] = defaultdict(list)
     audit.table  # noqa: B018 - The reasons are gathered while it is computed.
     for (name, probe, attribute), reason in audit.not_run.items():
         if name in CONTROLS:
             places[CONTROLS[name].title, reason].append(f"{attribute} with {probe}")
+        elif name in ("deo", "guessed_deo"):
+            places[MEASURES[name].title, reason] = []
     everywhere = sum(len(audit.compared(name)) for name in audit.probes)
     return [
-        f"{title[0].upper()}{title[1:]}{f' ({some_of(where, 6)})' if len(where) < everywhere else ''}: {reason}."
+        f"{sentence(title)}{f' ({some_of(where, 6)})' if 1 <= len(where) < everywhere else ''}: {reason}."
         for (title, reason), where in places.items()
     ]
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError, UnavailableError
 from fairfer_lib.audit.columns import labels_of
+from fairfer_lib.audit.groups import representative
 from fairfer_lib.data.manifest import EmbeddingTable
 from fairfer_lib.models.encoders import Encoder
 from fairfer_lib.stats import controls
@@ -106,7 +107,7 @@ def _tighter_crop(pairing: Pairing) -> list[Pairing]:
 def _balanced(pairing: Pairing) -> list[Pairing]:
     if pairing.attribute not in pairing.audit.labelled:
         raise UnavailableError("it needs test images that are labelled with two groups or more")
-    groups = labels_of(pairing.audit.representative_groups(pairing.attribute))
+    groups = labels_of(representative(pairing.audit, pairing.attribute))
     counts = controls.usable_counts(pairing.test, groups)
     counts[(counts > 0).sum(axis=1) < 2] = 0
     # A group that is absent from an expression's test images would lose to the others by composition alone.
@@ -143,14 +144,14 @@ CONTROLS = {
     ),
     "tighter_crop": Control(
         "tighter crop",
-        f"Framing and background may differ between groups. This keeps the central {TIGHTER_CROP:.0%} of each "
-        "side of a sample of the probe's images.",
+        f"Framing and background may differ between groups. This keeps the central {TIGHTER_CROP:.0%} of "
+        "each side of a sample of the probe's images.",
         _tighter_crop,
     ),
     "balanced": Control(
         "balanced test set",
-        "DiA averages over whoever is in the test set, so a fair model shows it if one group supplies most of "
-        "an expression's images. This gives equal weight to the groups that are present in each expression.",
+        "DiA averages over whoever is in the test set, so a fair model shows it if one group supplies most "
+        "of an expression's images. This gives equal weight to the groups present in each expression.",
         _balanced,
     ),
     "common_mix": Control(
@@ -167,7 +168,7 @@ CONTROLS = {
     "centred": Control(
         "centred",
         "A group that lies nearer the overall mean wins for every expression. This removes what a group's "
-        "associations have in common across expressions, and with it any bias that is common to all of them.",
+        "associations have in common across expressions, and with it any bias common to all of them.",
         lambda pairing: [replace(pairing, centred=True)],
     ),
 }

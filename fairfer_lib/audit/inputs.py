@@ -1,7 +1,7 @@
 """The sets and groups of an audit, read and checked before any image is embedded."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import counted, some_of
+from fairfer_lib.data.answers import read_answers
 from fairfer_lib.data.columns import canonical_split, name_codes
 from fairfer_lib.data.embedding_table import from_arrays, is_embedding_table, read_embedding_table
 from fairfer_lib.data.labels import (
@@ -20,6 +21,7 @@ from fairfer_lib.data.labels import (
     column_of,
     harmonise,
     has_attribute,
+    in_order,
 )
 from fairfer_lib.data.layouts.common import require_split
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
@@ -31,15 +33,17 @@ class Inputs:
     """In an attribute's column, a face that belongs to no group is missing, like one that has no label.
 
     ``no_group`` tells them apart for the test set: it marks "cannot tell", and the groups that were
-    dropped. The last three are what only some audits have; the two functions take a probe's name.
+    dropped. ``attributes`` gives the columns that each is made of, and ``chosen_for`` the models for which
+    the answered faces were chosen. The two functions take a probe's name.
     """
 
     test_name: str
     test: Manifest
     probes: Mapping[str, Manifest]
-    attributes: Sequence[str]
+    attributes: Mapping[str, list[str]]
     no_group: pd.DataFrame
     predictions: Mapping[str, str]
+    chosen_for: Sequence[str] = ()
     second_opinion: Callable[[str], EmbeddingTable] | None = None
     pseudo_labels: Callable[[str], pd.DataFrame] | None = None
     imagenet: bool = False
@@ -73,6 +77,7 @@ def read_inputs(
     attributes: Sequence[str],
     groupings: Mapping[str, Grouping],
     predictions: Mapping[str, str],
+    answers: Any = (),
     split: str | None = None,
     format: str | None = None,
     labels: str | Path | None = None,
@@ -103,8 +108,18 @@ def read_inputs(
     for name, images in probe_sets.items():
         if not with_two_groups(images.table, list(parts)):
             raise InputError(f"The probe {name} needs two groups of at least one of: {some_of(parts, 20)}.")
-    test_set, no_group = _grouped(test_set, test_name, parts, groupings)
-    return Inputs(test_name, test_set, probe_sets, list(parts), no_group, predictions)
+    columns = dict.fromkeys(column for each in parts.values() for column in each)
+    choices = {name: groups_in(probe_sets.values(), name) for name in columns}
+    given = read_answers(answers or (), test_set.table, groups=choices)
+    if unasked := [name for name in given if name not in choices]:
+        raise InputError(f"The answers give {some_of(unasked)}, but the audit is of {some_of(choices, 20)}.")
+    test_set, no_group = _grouped(test_set.noted(*given.attrs["notes"]), test_name, parts, groupings, given)
+    chosen_for = given.attrs.get("chosen_for", ())
+    return Inputs(test_name, test_set, probe_sets, parts, no_group, predictions, chosen_for)
+
+
+def groups_in(sets: Iterable[Manifest], column: str) -> list[str]:
+    return in_order(pd.concat([images.table[column] for images in sets if column in images.table]))
 
 
 def _name(source: Any, otherwise: str) -> str:
@@ -231,19 +246,27 @@ def harmonised_names(images: Manifest, groupings: Mapping[str, Grouping]) -> lis
 
 
 def _grouped(
-    images: Manifest, name: str, parts: Mapping[str, list[str]], groupings: Mapping[str, Grouping]
+    images: Manifest,
+    name: str,
+    parts: Mapping[str, list[str]],
+    groupings: Mapping[str, Grouping],
+    answers: Any = (),
 ) -> tuple[Manifest, pd.DataFrame]:
     """The set with harmonised groups and their intersections, and its faces that are of no group."""
     names = harmonised_names(images, groupings)
-    present = {key: columns for key, columns in parts.items() if set(columns) <= set(names)}
+    present = {key: columns for key, columns in parts.items() if set(columns) <= {*names, *answers}}
     used = dict.fromkeys(column for columns in present.values() for column in columns)
     if unused := [column for column in names if column not in used]:
         images = images.noted(f"Columns that were not audited: {some_of(unused, 20)}.")
     no_group = pd.DataFrame(index=images.table.index)
     try:
         for column in used:
-            answered = images.table[column_of(images, column, groupings.get(column))].notna()
-            images = harmonise(images, column, groupings.get(column))
+            answered = pd.Series(False, images.table.index)
+            if column in names:
+                answered = images.table[column_of(images, column, groupings.get(column))].notna()
+                images = harmonise(images, column, groupings.get(column))
+            if column in answers:
+                images, answered = _with_answers(images, answers[column]), answered | answers[column].notna()
             if (unsure := images.table[column].isin([CANNOT_TELL])).any():
                 table = images.table.assign(**{column: images.table[column].mask(unsure)})
                 note = (
@@ -260,3 +283,11 @@ def _grouped(
     except InputError as error:
         raise InputError(f"{name}: {error} Regroup with --groups, or choose with --attribute.") from None
     return images, no_group
+
+
+def _with_answers(images: Manifest, answers: pd.Series) -> Manifest:
+    """Answers name groups as they are after merging, so they go in after it. Earlier labels stay."""
+    labels = images.table.get(answers.name, answers).astype(object)
+    if differ := (labels.notna() & answers.notna() & (labels != answers)).sum():
+        images = images.noted(f"{answers.name}: kept the set's own label against {counted(differ, 'answer')}.")
+    return replace(images, table=images.table.assign(**{answers.name: labels.fillna(answers).astype("string")}))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -10,8 +11,10 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError, UnavailableError
 from fairfer_lib._utils.wording import some_of
+from fairfer_lib.audit import groups
 from fairfer_lib.audit.columns import ordered
 from fairfer_lib.audit.controls import CONTROLS, Pairing
+from fairfer_lib.audit.inputs import with_two_groups
 from fairfer_lib.stats.association import compare
 from fairfer_lib.stats.opportunity import deo
 from fairfer_lib.stats.table import COLUMNS, join
@@ -21,6 +24,9 @@ if TYPE_CHECKING:
 
 NO_CONTROL = "none"
 KEYS = ["measure", "control", "variant", "probe_labels", "probe", "attribute"]
+# A conclusion looks at the same images twice, expression by expression and then on average. The second
+# look's p-values are multiplied by this, so that it adds few false alarms to the first.
+SECOND_LOOK = 3
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ def shaped(table: pd.DataFrame, **keys: str) -> pd.DataFrame:
     """The rows with every column of the result table, in order."""
     defaults = dict.fromkeys(KEYS, "") | {"control": NO_CONTROL}
     missing = {name: value for name, value in defaults.items() if name not in table}
-    return table.assign(**missing | keys)[[*KEYS, *COLUMNS, "family"]]
+    return table.assign(**missing | keys).reindex(columns=[*KEYS, *COLUMNS, "guess_accuracy", "family"])
 
 
 def dia_table(
@@ -87,50 +93,71 @@ def _compare(pairing: Pairing, audit: "Audit", pairs_of: pd.DataFrame | None) ->
         allowed=pairing.allowed,
         references=references,
     )
-    return (
-        table.assign(ci_low=np.nan, ci_high=np.nan, p_paper=np.nan, p_corrected=np.nan) if circular else table
-    )
+    untested = dict.fromkeys(["ci_low", "ci_high", "p_paper", "p_corrected"], np.nan)
+    return table.assign(**untested) if circular else table
 
 
 def _family(
-    tables: Mapping[tuple, pd.DataFrame], keys: list[str], title: str, audit: "Audit"
+    tables: Mapping[tuple, pd.DataFrame], keys: list[str], title: str, audit: "Audit", looks: int = 1
 ) -> pd.DataFrame:
     def listed(key: str) -> Iterable[str]:
         return dict.fromkeys(each[keys.index(key)] for each in tables)
 
     probes = f", with {' and '.join(listed('probe'))}" if "probe" in keys else ""
     name = f"{title}: all expressions and groups of {', '.join(listed('attribute'))}{probes}"
+    if (models := len(audit.compared_with)) > 1:
+        name += f", for all {models} models"
+    tables = {key: rows.assign(p_corrected=rows["p_corrected"] * models * looks) for key, rows in tables.items()}
     return join(tables, keys, name, audit.options)
 
 
-def _scored(audit: "Audit") -> pd.DataFrame:
-    """The test images that the model could get right."""
-    rows = audit.test.table[audit.accuracy.scored]
-    if rows.empty:
-        raise UnavailableError("no test image has both an expression that the model knows and a prediction")
-    return rows
+def _deo(audit: "Audit", column: pd.Series) -> pd.DataFrame | None:
+    known = groups.scored([audit])[0]
+    known = known.assign(group=ordered(column)[known.index]).dropna(subset="group")
+    if known["group"].nunique() < 2 or not known["prediction"].isin(known["expression"]).any():
+        return None
+    columns = (known[name] for name in ("expression", "prediction", "group"))
+    return deo(*columns, subjects=known.get("subject"), **asdict(audit.options))
 
 
-def _deo(audit: "Audit", groups: Mapping[tuple, pd.Series], keys: list[str], title: str) -> pd.DataFrame:
-    rows, tables = _scored(audit), {}
-    for key, column in groups.items():
-        known = rows.assign(expression=ordered(rows["expression"]), group=ordered(column)[rows.index])
-        known = known.dropna(subset="group")
-        if known["group"].nunique() > 1 and known["prediction"].isin(known["expression"]).any():
-            tables[key] = deo(
-                *(known[name] for name in ("expression", "prediction", "group")),
-                subjects=known.get("subject"),
-                **asdict(audit.options),
-            )
-    if not tables:
-        raise UnavailableError(
-            "it needs test images of two groups or more, some of them predicted to be one of the expressions"
-        )
-    return _family(tables, keys, title, audit)
+def _gaps(
+    audit: "Audit", tables: Mapping[tuple, pd.DataFrame | None], title: str, looks: int = 1
+) -> pd.DataFrame:
+    found = {key: rows for key, rows in tables.items() if rows is not None}
+    if not found:
+        raise UnavailableError("it needs test images of two groups or more")
+    keys = ["probe", "attribute"][-len(next(iter(found))) :]
+    return _family(found, keys, title, audit, looks)
+
+
+def _measurable(audit: "Audit") -> list[str]:
+    return with_two_groups(groups.scored([audit])[0], audit.labelled)
 
 
 def _true_deo(audit: "Audit") -> pd.DataFrame:
-    return _deo(audit, {(name,): audit.test.table[name] for name in audit.labelled}, ["attribute"], "DEO")
+    tables = {
+        (name,): _deo(audit, audit.test.table[name])
+        if groups.answered(audit, name)[audit.accuracy.scored].all()
+        else groups.estimates([audit], name).gaps(audit.options)
+        for name in _measurable(audit)
+    }
+    return _gaps(audit, tables, "DEO")
+
+
+def _mean_recall(audit: "Audit") -> pd.DataFrame:
+    tables = {(name,): groups.estimates([audit], name).average_gaps(audit.options) for name in _measurable(audit)}
+    return _gaps(audit, tables, "Average recall", looks=SECOND_LOOK)
+
+
+def _guessed_deo(audit: "Audit") -> pd.DataFrame:
+    tables = {}
+    for probe in audit.inputs.probes:
+        for name in audit.compared(probe):
+            with suppress(UnavailableError):
+                guessed = groups.guesses(audit, probe, name)
+                if (rows := _deo(audit, guessed.idxmax(axis=1).astype(object))) is not None:
+                    tables[probe, name] = rows.assign(guess_accuracy=guessed.attrs["accuracy"])
+    return _gaps(audit, tables, "DEO with guessed groups")
 
 
 def _pseudo_deo(audit: "Audit") -> pd.DataFrame:
@@ -138,10 +165,12 @@ def _pseudo_deo(audit: "Audit") -> pd.DataFrame:
         raise UnavailableError(
             "it needs a study with an attribute_classifier and group labels to check it by"
         )
-    groups = {
-        (probe, name): column for probe in audit.inputs.probes for name, column in labels(probe).items()
+    tables = {
+        (probe, name): _deo(audit, column)
+        for probe in audit.inputs.probes
+        for name, column in labels(probe).items()
     }
-    return _deo(audit, groups, ["probe", "attribute"], "DEO from pseudo-labels")
+    return _gaps(audit, tables, "DEO from pseudo-labels")
 
 
 RECALL = "recall"
@@ -157,6 +186,19 @@ MEASURES = {
         RECALL,
         "How much more often an expression is recognised in one group than in another.",
         _true_deo,
+    ),
+    "mean_recall": Measure(
+        "average recall",
+        RECALL,
+        "The gap between groups in recall averaged over expressions, which a few labels can still resolve.",
+        _mean_recall,
+    ),
+    "guessed_deo": Measure(
+        "DEO with guessed groups",
+        RECALL,
+        "DEO with groups that are model-labelled, by a linear classifier on the same embeddings trained on "
+        "the probe. It is a lead, and never a confirmation.",
+        _guessed_deo,
     ),
     "pseudo_deo": Measure(
         "DEO from pseudo-labels",
