@@ -6,32 +6,41 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import nbformat
 import yaml
+from nbformat import NotebookNode
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.resources import SOURCES
+from fairfer_lib._utils.wording import counted
 from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter
 from fairfer_lib.book.execute import execute_all
 from fairfer_lib.book.exercises import for_students, without_solutions
 from fairfer_lib.book.layout import as_page, not_run
+from fairfer_lib.book.reuse import KeptOutputs
 from fairfer_lib.book.status import status_page
 from fairfer_lib.display.markup import chart_script
 from fairfer_lib.stats.shuffles import thread_count
 from fairfer_lib.study.parameters import Parameters
+from fairfer_lib.study.provenance import data_summary
 from fairfer_lib.study.run import Study
 
 INSTRUCTORS_PAGE = "book/instructors"
 MAX_WORKERS = 4
 
 
-def build_book(parameters: Parameters, out: Path, *, only: str | None = None, student: bool = False) -> None:
-    """Execute the chapters and build the site. On any failure ``out`` keeps what it had."""
+def build_book(
+    parameters: Parameters, out: Path, *, only: str | None = None, student: bool = False, fresh: bool = False
+) -> None:
+    """Execute the chapters and build the site. On any failure ``out`` keeps what it had.
+
+    Unless ``fresh``, a chapter is not run again if nothing that its outputs came from has changed.
+    """
     to_run = [find_chapter(only)] if only else chapter_names()
     study = Study(parameters)
-    study.check_architectures()
     study.check()
     expected = [
         "index.html",
@@ -41,11 +50,10 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
         work = Path(temporary)
         source = _copy_sources(work / "source", student)
         notebooks = {name: read_chapter(name) for name in chapter_names()}
-        jobs = {name: without_solutions(notebooks[name]) if student else notebooks[name] for name in to_run}
-        # These networks are too small to keep several cores busy. Real ones need the whole machine.
-        tiny = study.file.dials or parameters.backbone
-        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1
-        executed = dict(zip(jobs, execute_all(jobs, parameters, work, workers), strict=True))
+        data = data_summary(study)
+        executed = _executed({name: notebooks[name] for name in to_run}, study, data, work, fresh)
+        if student:
+            executed = {name: without_solutions(notebook) for name, notebook in executed.items()}
 
         (site / "notebooks").mkdir()
         for name, notebook in notebooks.items():
@@ -53,9 +61,27 @@ def build_book(parameters: Parameters, out: Path, *, only: str | None = None, st
             page = as_page(name, executed[name], download) if name in executed else not_run(notebook)
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
-        (source / "book" / "status.md").write_text(status_page(study, executed), encoding="utf-8")
+        (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
         shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)
+
+
+def _executed(
+    notebooks: dict[str, NotebookNode], study: Study, data: list[dict[str, Any]], work: Path, fresh: bool
+) -> dict[str, NotebookNode]:
+    kept = KeptOutputs(study, data)
+    done = {name: found for name in notebooks if not fresh and (found := kept.find(name, notebooks[name]))}
+    if done:
+        print(f"Reusing the outputs of {counted(len(done), 'unchanged chapter')}", flush=True)
+    if jobs := {name: notebook for name, notebook in notebooks.items() if name not in done}:
+        study.check_architectures()
+        # These networks are too small to keep several cores busy. Real ones need the whole machine.
+        tiny = study.file.dials or study.parameters.backbone
+        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1
+        for name, executed in zip(jobs, execute_all(jobs, study.parameters, work, workers), strict=True):
+            kept.keep(name, executed)
+            done[name] = executed
+    return {name: done[name] for name in notebooks}
 
 
 def _copy_sources(source: Path, student: bool) -> Path:

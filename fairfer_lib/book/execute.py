@@ -21,12 +21,18 @@ from nbformat import NotebookNode
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.study.parameters import Parameters
 
+KERNEL_OPTIONS = [
+    "--log-level=CRITICAL",
+    # Where JupyterLab is installed, importing Altair spends a second on this optional parser.
+    "--IPKernelApp.exec_lines=__import__('sys').modules.setdefault('rfc3987_syntax')",
+]
+
 
 class _OwnKernel(KernelSpecManager):
     """A user's own "python3" kernel may belong to another environment, so none is looked up."""
 
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        return KernelSpec(argv=make_ipkernel_cmd(extra_arguments=["--log-level=CRITICAL"]), language="python")
+        return KernelSpec(argv=make_ipkernel_cmd(extra_arguments=KERNEL_OPTIONS), language="python")
 
 
 class _OwnKernelManager(AsyncKernelManager):

@@ -11,7 +11,7 @@ from nbformat import NotebookNode
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.book.chapters import title_of
 from fairfer_lib.display.markup import table_html
-from fairfer_lib.study.provenance import data_summary, versions
+from fairfer_lib.study.provenance import versions
 from fairfer_lib.study.run import Study
 
 
@@ -22,11 +22,12 @@ def results_fingerprint(executed: NotebookNode) -> str:
     )
 
 
-def status_page(study: Study, executed: dict[str, NotebookNode]) -> str:
+def status_page(study: Study, data: list[dict[str, Any]], executed: dict[str, NotebookNode]) -> str:
     chapters = pd.DataFrame(
         {
             "chapter": title_of(notebook),
             "seconds": round(notebook.metadata.papermill.duration),
+            "reused": "reused" in notebook.metadata,
             "results": results_fingerprint(notebook),
         }
         for notebook in executed.values()
@@ -49,11 +50,12 @@ def status_page(study: Study, executed: dict[str, NotebookNode]) -> str:
             pairs(study.parameters.shown(), "parameter", "value"),
             "## Chapters",
             "Times include any training and embedding that the cache lacked. `results` is a fingerprint of a "
-            "chapter's tables, charts and computed sentences: two builds agree if it is the same in both.",
+            "chapter's tables, charts and computed sentences: two builds agree if it is the same in both. "
+            "A reused chapter has the outputs and time of an earlier run of the same code and inputs.",
             block(chapters),
             "## Data",
             "A fingerprint covers a set's image files and labels.",
-            block(pd.DataFrame(data_summary(study))),
+            block(pd.DataFrame(data)),
             "## Versions",
             pairs(versions(), "package", "version"),
         ]

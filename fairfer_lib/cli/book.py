@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_study_arguments(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the site's folder (default: _build/html)")
     parser.add_argument("--only", metavar="CHAPTER", help="run one chapter, by name or number")
+    parser.add_argument("--fresh", action="store_true", help="run even the chapters that have not changed")
     parser.add_argument(
         "--student",
         action="store_true",
@@ -55,5 +56,5 @@ def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib.book.build import build_book
 
     out = arguments.out or Path("_build", "student" if arguments.student else "html")
-    build_book(parameters, out, only=arguments.only, student=arguments.student)
+    build_book(parameters, out, only=arguments.only, student=arguments.student, fresh=arguments.fresh)
     print(f"Open {out / 'index.html'}")
