@@ -9,14 +9,19 @@ if TYPE_CHECKING:
     from fairfer_lib.data.manifest import Manifest
 
 
-def add_image_arguments(parser: argparse.ArgumentParser) -> None:
-    """The arguments that ``embed`` and ``train`` share."""
+def add_set_arguments(parser: argparse.ArgumentParser) -> None:
+    """The arguments that ``read_images`` needs."""
     parser.add_argument("images", type=Path, metavar="IMAGES", help="a data set's folder, or a label table")
     parser.add_argument("--split", help="use only this split: train, valid or test")
     parser.add_argument("--format", help="the data set's layout, if it is not recognised")
     parser.add_argument("--classes", metavar="A,B,...", help="the names of numbered expressions, in order")
     parser.add_argument("--labels", type=Path, metavar="DIR", help="the folder of Hu et al.'s label files")
     parser.add_argument("--exclude", type=Path, metavar="FILE", help="images to leave out, one a line")
+
+
+def add_image_arguments(parser: argparse.ArgumentParser) -> None:
+    """The arguments that ``embed`` and ``train`` share."""
+    add_set_arguments(parser)
     parser.add_argument("--device", help="cuda, cuda:N, mps or cpu (default: the first that is available)")
     parser.add_argument(
         "--fast-gpu", action="store_true", default=None, help="use the experimental fast path under CUDA"
@@ -55,14 +60,17 @@ def run(arguments: argparse.Namespace) -> None:
 
     with table_output(arguments.out) as out:
         spec = read_model_file(arguments.model)
+        images = read_images(arguments)
         table = embed(
-            read_images(arguments),
+            images,
             spec,
             device=arguments.device,
             batch_size=arguments.batch_size,
             fast_gpu=arguments.fast_gpu,
         )
         write_embedding_table(table, out)
+    for note in table.notes[len(images.notes) :]:
+        print(f"Note: {note}", file=sys.stderr)
     print(f"Wrote {len(table):,} embeddings of width {table.embeddings.shape[1]:,} to {arguments.out}")
     if {"expression", "prediction"} <= set(table.table) and spec.target == "expression":
         scored = table.table.dropna(subset="expression")

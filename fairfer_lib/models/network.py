@@ -24,6 +24,7 @@ class Network:
     versions: dict[str, str]
     foreign_parameters: int | None = None  # The number of weights, if a runtime other than torch holds them.
     stateless: bool = False  # A pass leaves nothing behind, so it can be traced, or run on several threads.
+    notes: tuple[str, ...] = ()  # Choices made in loading it, which a reader of its embeddings should know.
 
     def parameter_count(self) -> int:
         return self.foreign_parameters or sum(parameter.numel() for parameter in self.module.parameters())
@@ -34,6 +35,7 @@ class Network:
             "model": fingerprint(self.identity, self.preprocessing.settings()),
             "classes": list(self.classes),
             "versions": self.versions | {"torch": str(torch.__version__)},
+            "notes": list(self.notes),
         }
 
 
@@ -66,6 +68,19 @@ class ClassifierInput(torch.nn.Module):
         if self.seen is None:
             raise InputError(self._no_classifier())
         return self.seen, getattr(output, "logits", output)
+
+
+class Headless(torch.nn.Module):
+    """Takes the last layer, named ``layer``, out of a model, and gives that layer's input and output."""
+
+    def __init__(self, model: torch.nn.Module, layer: str) -> None:
+        super().__init__()
+        self.model, self.classifier = model, model.get_submodule(layer)
+        model.set_submodule(layer, torch.nn.Flatten())
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        embeddings = self.model(pixels)
+        return embeddings, self.classifier(embeddings)
 
 
 def weights_fingerprint(module: torch.nn.Module) -> str:
