@@ -93,6 +93,12 @@ def not_run(notebook: NotebookNode) -> NotebookNode:
     return page
 
 
+def is_folded(cell: NotebookNode) -> bool:
+    """Whether a page shows this cell's code only on request."""
+    too_long = cell.source.count("\n") >= LONGEST_SHOWN and not tagged(cell, "answer")
+    return too_long or tagged(cell, "setup") or tagged(cell, "hide-input")
+
+
 def _prepare_outputs(cell: NotebookNode) -> bool:
     """Returns whether the cell did nothing, for want of something in the study."""
     cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
@@ -101,7 +107,6 @@ def _prepare_outputs(cell: NotebookNode) -> bool:
             caption = f'<p class="fairfer-caption mathjax_ignore">{escape(specification["description"])}</p>'
             output.data = {"text/html": caption + chart_html(specification)}
     skipped = any(map(_says_skipped, cell.outputs))
-    too_long = cell.source.count("\n") >= LONGEST_SHOWN and not tagged(cell, "answer")
-    if skipped or too_long or tagged(cell, "setup"):
+    if skipped or is_folded(cell):
         cell.metadata.tags = [*cell.metadata.get("tags", ()), "hide-input"]
     return skipped

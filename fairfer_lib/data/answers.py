@@ -60,13 +60,13 @@ def write_sheet(path: str | Path, rows: pd.DataFrame) -> None:
     attributes = [name for name in rows if name not in _OWN_COLUMNS]
     if "image" not in rows or not attributes or set(attributes) & set(RESERVED_COLUMNS):
         raise InputError(f"A sheet holds 'image' and the attributes to label, not {some_of(rows, 20)}.")
-    # A spreadsheet would turn 0012 into a number and =a.jpg into a formula. It leaves ./0012 alone.
-    safe = r"[^\W\d].*[./ ].*|\w.*\.[A-Za-z]\w+"
     sheet = pd.DataFrame(
         {
             "face": rows["face"].tolist() if "face" in rows else range(1, len(rows) + 1),
-            "image": [name if re.fullmatch(safe, name) else f"./{name}" for name in rows["image"]],
-            **{_as_text(name): rows[name].map(_as_text, na_action="ignore").tolist() for name in attributes},
+            "image": [image_cell(name) for name in rows["image"]],
+            **{
+                text_cell(name): rows[name].map(text_cell, na_action="ignore").tolist() for name in attributes
+            },
             "format_version": FORMAT_VERSION,
         }
     )
@@ -75,7 +75,12 @@ def write_sheet(path: str | Path, rows: pd.DataFrame) -> None:
         sheet.to_csv(partial, index=False, encoding="utf-8-sig")
 
 
-def _as_text(label: object) -> str:
+def image_cell(name: str) -> str:
+    """A spreadsheet would turn 0012 into a number and =a.jpg into a formula. It leaves ./0012 alone."""
+    return name if re.fullmatch(r"[^\W\d].*[./ ].*|\w.*\.[A-Za-z]\w+", name) else f"./{name}"
+
+
+def text_cell(label: object) -> str:
     return re.sub(r"^(?=[=+@-])", "'", str(label))
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Mapping, Sequence
 from io import BytesIO
 
@@ -11,10 +10,10 @@ from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
+from fairfer_lib.data.answers import FORMAT_VERSION, image_cell, text_cell
+from fairfer_lib.data.labels import CANNOT_TELL
 from fairfer_lib.display.markup import WEB
 
-CANNOT_TELL = "cannot tell"
-FORMAT_VERSION = 1
 LONGEST_SIDE = 320
 
 
@@ -29,14 +28,14 @@ def labelling_page(
     if not faces or not questions or not all(map(len, questions.values())):
         raise InputError("a labelling page needs at least one face, and an attribute with its groups")
     sheet = {
-        "header": ["face", "image", *map(_as_text, questions), "format_version"],
+        "header": ["face", "image", *map(text_cell, questions), "format_version"],
         "version": FORMAT_VERSION,
-        "faces": [{"cell": _as_path(name), "picture": _picture(image)} for name, image in faces],
+        "faces": [{"cell": image_cell(name), "picture": _picture(image)} for name, image in faces],
         "questions": [
             {
                 "attribute": attribute,
                 "choices": [
-                    {"label": label, "cell": _as_text(label)}
+                    {"label": label, "cell": text_cell(label)}
                     for label in [*(str(group) for group in groups if group != CANNOT_TELL), CANNOT_TELL]
                 ],
             }
@@ -53,12 +52,3 @@ def _picture(image: Image.Image) -> str:
     small.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     small.save(buffer := BytesIO(), "JPEG", quality=88)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-def _as_path(name: str) -> str:
-    """A spreadsheet would turn 0012 into a number and =a.jpg into a formula. It leaves ./0012 alone."""
-    return name if re.fullmatch(r"[^\W\d].*[./ ].*|\w.*\.[A-Za-z]\w+", name) else f"./{name}"
-
-
-def _as_text(label: str) -> str:
-    return re.sub(r"^(?=[=+@-])", "'", label)

@@ -6,12 +6,13 @@ import pytest
 from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.data.answers import read_answers
 from fairfer_lib.display.labelling import labelling_page
 from tests.display.labeller import choices, download, label, open_sheet
 
 NAMES = ["happy/zoë.png", "=1+1.png", "0012", 'a, "b".png']
 SHADES = [0, 80, 160, 240]
-QUESTIONS = {"ears": ["round", "</script><b>{{x}}"], "age": ["-19", "20+"]}
+QUESTIONS = {"ears": ["round", "</script><b>{{x}}"], "age": ["-teens", "20+"]}
 
 
 def write_page(path, shades=SHADES):
@@ -41,7 +42,7 @@ def test_label_undo_reload_finish_and_download(browser, tmp_path):
     words = page.inner_text("main")
     assert "perceived" in words and "Self-report is better" in words and "happy" not in words
 
-    label(page, ["round", "-19", "round", "20+"])
+    label(page, ["round", "-teens", "round", "20+"])
     assert shade_shown(page) == SHADES[2]
     page.keyboard.press("Backspace")
     page.get_by_role("button", name="Undo").tap()
@@ -58,11 +59,18 @@ def test_label_undo_reload_finish_and_download(browser, tmp_path):
     assert sheet.name == "round 1.csv"
     assert rows_in(sheet) == [
         ["face", "image", "ears", "age", "format_version"],
-        ["1", "happy/zoë.png", "round", "'-19", "1"],
+        ["1", "happy/zoë.png", "round", "'-teens", "1"],
         ["2", "./=1+1.png", "cannot tell", "20+", "1"],
         ["3", "./0012", QUESTIONS["ears"][1], "cannot tell", "1"],
         ["4", 'a, "b".png', "round", "20+", "1"],
     ]
+    answers = read_answers(
+        sheet, pd.DataFrame({"path": [f"faces/{name}" for name in ["unasked.png", *NAMES]]})
+    )
+    assert answers.fillna("").to_dict("list") == {
+        "ears": ["", "round", "cannot tell", QUESTIONS["ears"][1], "round"],
+        "age": ["", "-teens", "20+", "cannot tell", "20+"],
+    }
 
 
 @pytest.mark.slow
