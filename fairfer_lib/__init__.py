@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairfer_lib.audit.audit import Audit
+    from fairfer_lib.display.export import save_chart
     from fairfer_lib.models.modules import embed_module as embed
     from fairfer_lib.stats.association import dia
     from fairfer_lib.stats.budget import choose_labels
@@ -13,7 +14,17 @@ if TYPE_CHECKING:
     from fairfer_lib.stats.ieat import ieat
     from fairfer_lib.stats.opportunity import deo
 
-__all__ = ["Audit", "choose_labels", "deo", "dia", "embed", "estimate_deo", "guess_groups", "ieat"]
+__all__ = [
+    "Audit",
+    "choose_labels",
+    "deo",
+    "dia",
+    "embed",
+    "estimate_deo",
+    "guess_groups",
+    "ieat",
+    "save_chart",
+]
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
 _HOMES = {
@@ -24,6 +35,7 @@ _HOMES = {
     "guess_groups": ("stats.guesses", "guess_groups"),
     "choose_labels": ("stats.budget", "choose_labels"),
     "estimate_deo": ("stats.estimation", "estimate_deo"),
+    "save_chart": ("display.export", "save_chart"),
     "embed": ("models.modules", "embed_module"),
 }
 

@@ -31,7 +31,10 @@ class Comparison:
             if other.options != first.options or other.attributes != first.attributes:
                 raise InputError("Audits that are compared must have the same attributes and options.")
             if not _same(first.inputs.test.table, other.inputs.test.table, [*columns, "path"]):
-                raise InputError("Audits that are compared must have the same test images and labels, in order.")
+                raise InputError(
+                    "Audits that are compared must have the same test images and labels, in order."
+                )
+        self.options = first.options
         together = list(audits.values())
         self.audits = {name: each.among(together) if others else each for name, each in audits.items()}
 
@@ -69,7 +72,9 @@ class Comparison:
 
 def _same(first: pd.DataFrame, second: pd.DataFrame, columns: list[str]) -> bool:
     shared = [name for name in columns if name != "path" or (name in first and name in second)]
-    return first.reindex(columns=shared).astype("string").equals(second.reindex(columns=shared).astype("string"))
+    return (
+        first.reindex(columns=shared).astype("string").equals(second.reindex(columns=shared).astype("string"))
+    )
 
 
 def _differences(first: "Audit", other: "Audit") -> Iterator[dict[str, Any]]:

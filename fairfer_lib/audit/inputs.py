@@ -90,7 +90,9 @@ def read_inputs(
     if split or not isinstance(test, Manifest):
         test_set = _one_split(test_set, test_name, split)
     test_set = with_expressions(test_set, test_name)
-    probe_sets = {name: _read_set(source, name, classes, excluded) for name, source in _named(probes).items()}
+    if not (probes := named(probes, "probe")):
+        raise InputError("An audit needs a probe: a set of faces that are labelled with groups.")
+    probe_sets = {name: _read_set(source, name, classes, excluded) for name, source in probes.items()}
     sets = [test_set, *probe_sets.values()]
     if unknown := [
         name for name, to in groupings.items() if not any(has_attribute(s, name, to) for s in sets)
@@ -112,10 +114,9 @@ def read_inputs(
     choices = {name: groups_in(probe_sets.values(), name) for name in columns}
     given = read_answers(answers or (), test_set.table, groups=choices)
     if unasked := [name for name in given if name not in choices]:
-        raise InputError(f"The answers give {some_of(unasked)}, but the audit is of {some_of(choices, 20)}.")
+        test_set = test_set.noted(f"Answers that were not audited: {some_of(unasked, 20)}.")
     test_set, no_group = _grouped(test_set.noted(*given.attrs["notes"]), test_name, parts, groupings, given)
-    chosen_for = given.attrs.get("chosen_for", ())
-    return Inputs(test_name, test_set, probe_sets, parts, no_group, predictions, chosen_for)
+    return Inputs(test_name, test_set, probe_sets, parts, no_group, predictions, given.attrs["chosen_for"])
 
 
 def groups_in(sets: Iterable[Manifest], column: str) -> list[str]:
@@ -129,20 +130,18 @@ def _name(source: Any, otherwise: str) -> str:
     return path.name if path.is_dir() else path.parent.name if path.stem == "labels" else path.stem
 
 
-def _named(probes: Any) -> dict[str, Any]:
-    if not isinstance(probes, Mapping | list):
-        probes = [probes]
-    if not probes:
-        raise InputError("An audit needs a probe: a set of faces that are labelled with groups.")
-    if isinstance(probes, Mapping):
-        return {str(name): source for name, source in probes.items()}
-    paths = [Path(source).resolve() for source in probes if isinstance(source, str | os.PathLike)]
+def named(sources: Any, what: str) -> dict[str, Any]:
+    """One source, a list or a dict of them, by distinct names."""
+    if isinstance(sources, Mapping):
+        return {str(name): source for name, source in sources.items()}
+    sources = sources if isinstance(sources, list) else [sources]
+    paths = [Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)]
     if len(set(paths)) < len(paths):
-        raise InputError("The same --probe is given twice.")
-    names = [_name(source, "probe") for source in probes]
+        raise InputError(f"The same --{what} is given twice.")
+    names = [_name(source, what) for source in sources]
     return {
         f"{name} ({position})" if names.count(name) > 1 else name: source
-        for position, (name, source) in enumerate(zip(names, probes, strict=True), 1)
+        for position, (name, source) in enumerate(zip(names, sources, strict=True), 1)
     }
 
 
@@ -289,5 +288,9 @@ def _with_answers(images: Manifest, answers: pd.Series) -> Manifest:
     """Answers name groups as they are after merging, so they go in after it. Earlier labels stay."""
     labels = images.table.get(answers.name, answers).astype(object)
     if differ := (labels.notna() & answers.notna() & (labels != answers)).sum():
-        images = images.noted(f"{answers.name}: kept the set's own label against {counted(differ, 'answer')}.")
-    return replace(images, table=images.table.assign(**{answers.name: labels.fillna(answers).astype("string")}))
+        images = images.noted(
+            f"{answers.name}: kept the set's own label against {counted(differ, 'answer')}."
+        )
+    return replace(
+        images, table=images.table.assign(**{answers.name: labels.fillna(answers).astype("string")})
+    )

@@ -107,7 +107,9 @@ def _family(
     name = f"{title}: all expressions and groups of {', '.join(listed('attribute'))}{probes}"
     if (models := len(audit.compared_with)) > 1:
         name += f", for all {models} models"
-    tables = {key: rows.assign(p_corrected=rows["p_corrected"] * models * looks) for key, rows in tables.items()}
+    tables = {
+        key: rows.assign(p_corrected=rows["p_corrected"] * models * looks) for key, rows in tables.items()
+    }
     return join(tables, keys, name, audit.options)
 
 
@@ -145,7 +147,9 @@ def _true_deo(audit: "Audit") -> pd.DataFrame:
 
 
 def _mean_recall(audit: "Audit") -> pd.DataFrame:
-    tables = {(name,): groups.estimates([audit], name).average_gaps(audit.options) for name in _measurable(audit)}
+    tables = {
+        (name,): groups.estimates([audit], name).average_gaps(audit.options) for name in _measurable(audit)
+    }
     return _gaps(audit, tables, "Average recall", looks=SECOND_LOOK)
 
 

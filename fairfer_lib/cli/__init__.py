@@ -9,11 +9,24 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import describe_failure
 
-COMMANDS = ("get", "crop", "book", "audit", "embed", "train", "job", "record", "capstone")
+COMMANDS = ("get", "crop", "book", "audit", "label", "embed", "train", "job", "record", "capstone")
+
+
+class _Once(argparse.Action):
+    """argparse keeps the last value of a repeated option, and says nothing of the others."""
+
+    given = False
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, option_string: str | None = None) -> None:
+        if self.given and values != getattr(namespace, self.dest):
+            parser.error(f"{option_string} is given more than once, and takes one value")
+        self.given = True
+        setattr(namespace, self.dest, values)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -29,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(
             name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
         )
+        command.register("action", None, _Once)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)

@@ -17,7 +17,7 @@ from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
 from fairfer_lib.data.tables import Table, read_table
 
 FORMAT_VERSION = 1
-_OWN_COLUMNS = ["face", "image", "format_version"]
+_OWN_COLUMNS = ["face", "image", "chosen_for", "format_version"]
 
 
 def image_names(test_table: pd.DataFrame) -> pd.Series:
@@ -55,7 +55,7 @@ def sheet_rows(test_table: pd.DataFrame, positions: Iterable[int], attributes: S
     return pd.DataFrame({"image": names, **dict.fromkeys(attributes)})
 
 
-def write_sheet(path: str | Path, rows: pd.DataFrame) -> None:
+def write_sheet(path: str | Path, rows: pd.DataFrame, chosen_for: str = "") -> None:
     """Write ``rows``, which hold ``image`` (from ``image_names``) and one column per attribute."""
     attributes = [name for name in rows if name not in _OWN_COLUMNS]
     if "image" not in rows or not attributes or set(attributes) & set(RESERVED_COLUMNS):
@@ -67,6 +67,7 @@ def write_sheet(path: str | Path, rows: pd.DataFrame) -> None:
             **{
                 text_cell(name): rows[name].map(text_cell, na_action="ignore").tolist() for name in attributes
             },
+            **({"chosen_for": chosen_for} if chosen_for else {}),
             "format_version": FORMAT_VERSION,
         }
     )
@@ -93,14 +94,16 @@ def read_answers(
     """The answers on one or more sheets: a row per row of ``test_table``, and a column per attribute.
 
     What is unanswered is missing. ``attrs["notes"]`` says what is still blank, and what was repaired.
+    ``attrs["chosen_for"]`` names the predictions that the faces were chosen with.
     ``groups`` lists the answers that an attribute allows, so that a slip of the hand is refused.
     """
     names = _full_names(test_table)
     endings = _by_ending(names, image_names(test_table))
     given: dict[str, dict[str, dict[str, str]]] = {}
-    notes = []
+    notes, chosen_for = [], set()
     for path in [paths] if isinstance(paths, str | Path) else paths:
         sheet = _read_sheet(Path(path).expanduser())
+        chosen_for |= set(" ".join(sheet.cells.get("chosen_for", pd.Series()).dropna()).split())
         images = _find_images(sheet, endings)
         answers = sheet.cells.drop(columns=_OWN_COLUMNS, errors="ignore")
         for attribute, column in answers.items():
@@ -131,8 +134,12 @@ def read_answers(
         for attribute, by_image in given.items()
     }
     table = pd.DataFrame(columns, index=test_table.index)
-    table.attrs["notes"] = tuple(notes)
+    table.attrs = {"notes": tuple(notes), "chosen_for": tuple(sorted(chosen_for))}
     return table
+
+
+def has_answers(path: Path) -> bool:
+    return bool(_read_sheet(path).cells.drop(columns=_OWN_COLUMNS, errors="ignore").notna().any(axis=None))
 
 
 def _read_sheet(path: Path) -> Table:
@@ -146,12 +153,12 @@ def _read_sheet(path: Path) -> Table:
         )
     if others := [name for name in sheet.cells if name in RESERVED_COLUMNS]:
         sheet.note(f"left out {some_of(others)}: a sheet gives only attributes.")
-    images = sheet.cells["image"]
+    own = sheet.cells.filter(["image", "chosen_for"])
     sheet.cells = sheet.cells.drop(columns=[*_OWN_COLUMNS, *others], errors="ignore")
     if sheet.cells.columns.empty:
         raise InputError(f"{path} has no column of answers, such as gender.")
     tidy_labels(sheet)
-    sheet.cells["image"] = images
+    sheet.cells[own.columns] = own
     return sheet
 
 

@@ -1,4 +1,4 @@
-"""The report as one HTML page that needs no other file and no network."""
+"""The report as one HTML page that needs no other file and no network, and the tables beside it."""
 
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -10,90 +10,99 @@ import pandas as pd
 from markupsafe import Markup
 
 from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.wording import sentence
 from fairfer_lib.audit import cautions
 from fairfer_lib.audit.audit import Audit
-from fairfer_lib.audit.columns import ordered
+from fairfer_lib.audit.comparison import Comparison
+from fairfer_lib.audit.conclusions import conclusions
 from fairfer_lib.audit.controls import CONTROLS, PROBE_LABELS
 from fairfer_lib.audit.measures import NO_CONTROL
 from fairfer_lib.audit.results import FORMAT_VERSION, wide
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.display import charts, findings, markup
-from fairfer_lib.stats.controls import shares
+from fairfer_lib.display import answer, charts, findings, markup
+from fairfer_lib.display.colours import Palette
+from fairfer_lib.display.export import as_latex, as_markdown
+from fairfer_lib.display.report_charts import counts, expression_mix, label_sources, report_charts
 from fairfer_lib.stats.inputs import MIN_SUBJECTS
+from fairfer_lib.stats.table import COLUMNS
 
-# The controls that keep the audited model's scale and all of the images, and so can share its axis.
-CHARTED = {NO_CONTROL: "as measured", **{name: CONTROLS[name].title for name in ("common_mix", "balanced")}}
-SHOWN = ["expression", "reference", "group", "estimate", "ci_low", "ci_high", "p_paper", "p_corrected"]
-
-
-def write_report(audit: Audit, out: Path) -> None:
-    with staged_output(out, "audit", ["results.csv", "table.csv", "report.html"]) as folder:
-        markup.write_csv(wide(audit.table, audit.options), folder / "results.csv")
-        markup.write_csv(audit.table.assign(format_version=FORMAT_VERSION), folder / "table.csv")
-        (folder / "report.html").write_text(render(audit), encoding="utf-8")
+FILES = ["report.html", "results.csv", "table.csv", "gaps.md", "gaps.tex"]
 
 
-def render(audit: Audit) -> str:
+def write_report(comparison: Comparison, out: Path, inputs: str = answer.SOME_INPUTS) -> None:
+    """``inputs`` are the arguments that name the sets and models, for the commands that the report offers."""
+    audits, options = comparison.audits, comparison.options
+    with staged_output(out, "audit", FILES) as folder:
+        results = comparison.stacked({name: wide(audit.table, options) for name, audit in audits.items()})
+        markup.write_csv(results, folder / "results.csv")
+        markup.write_csv(comparison.table.assign(format_version=FORMAT_VERSION), folder / "table.csv")
+        if len(audits) > 1:
+            differences = comparison.differences.assign(format_version=FORMAT_VERSION)
+            markup.write_csv(differences, folder / "differences.csv")
+        found = {name: conclusions(audit) for name, audit in audits.items()}
+        gaps = comparison.stacked({name: answer.main_table(found[name], options.alpha) for name in audits})
+        gaps = gaps.rename(columns=sentence)
+        every = [each for those in found.values() for each in those]
+        page = _template().render(
+            models=[{"name": name, "found": found[name], **_evidence(audits[name])} for name in audits],
+            options=options,
+            gaps=gaps,
+            differences=comparison.differences,
+            command=answer.label_command(every, inputs),
+            steps=answer.next_steps(every),
+        )
+        for name, text in ("report.html", page), ("gaps.md", as_markdown(gaps)), ("gaps.tex", as_latex(gaps)):
+            (folder / name).write_text(text, encoding="utf-8")
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
+        loader=jinja2.FileSystemLoader(markup.WEB),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"table": _table, "effect_chart": _effect_chart, "effect_table": _effect_table}
-    table = audit.table
-    sources = table[table["probe_labels"] != ""].groupby("probe", sort=False)["probe_labels"].first()
-    return environment.get_template("report.html.jinja").render(
-        audit=audit,
-        options=audit.options,
-        topics=findings.topics(audit),
-        warnings=cautions.warnings(audit),
-        not_run=cautions.not_run(audit),
-        left_out=cautions.left_out(audit),
-        controls=[control for name, control in CONTROLS.items() if name in set(table["control"])],
-        sources=sources.to_dict(),
-        source_names=PROBE_LABELS,
-        min_subjects=MIN_SUBJECTS,
-        max_rows=charts.MAX_ROWS,
-        families=table.loc[table["control"] == NO_CONTROL, "family"].unique(),
-        test_counts=_test_counts(audit),
-        probe_counts=list(_probe_counts(audit, list(sources.index))),
-        not_estimable=_not_estimable(audit),
-        confusion_chart=_confusion_chart(audit),
-        provenance=[
+    palette = Palette()
+    environment.filters |= {
+        "sentence": sentence,
+        "table": lambda table, **how: Markup(markup.table_html(table, **{"digits": 4} | how)),
+        "chart": lambda pair: Markup(markup.chart_html(charts.specification(*pair, palette))) if pair else "",
+    }
+    environment.globals |= {
+        "answer": answer,
+        "source_names": PROBE_LABELS,
+        "min_subjects": MIN_SUBJECTS,
+        "max_rows": charts.MAX_ROWS,
+        "effect_columns": ["control", "variant", *COLUMNS[: COLUMNS.index("validated")]],
+        "version": version("fairfer-lib"),
+        "script": Markup(markup.chart_script()),
+    }
+    return environment.get_template("report.html.jinja")
+
+
+def _evidence(audit: Audit) -> dict[str, Any]:
+    table, sources = audit.table, label_sources(audit)
+    measured = table.loc[table["measure"] == "deo", "attribute"].unique()
+    return {
+        "audit": audit,
+        "charts": report_charts(audit),
+        "topics": findings.topics(audit),
+        "warnings": cautions.warnings(audit),
+        "not_run": cautions.not_run(audit),
+        "left_out": cautions.left_out(audit),
+        "controls": [control for name, control in CONTROLS.items() if name in set(table["control"])],
+        "sources": sources,
+        "families": table.loc[table["control"] == NO_CONTROL, "family"].unique(),
+        "recalls": {name: audit.recalls(name) for name in measured},
+        "test_counts": _test_counts(audit),
+        "probe_counts": list(_probe_counts(audit, list(sources))),
+        "not_estimable": _not_estimable(audit),
+        "provenance": [
             (f"Test set {audit.inputs.test_name}", _provenance(audit.test)),
             *((f"Probe {name}", _provenance(probe)) for name, probe in audit.probes.items()),
         ],
-        version=version("fairfer-lib"),
-        script=Markup(markup.chart_script()),
-    )
-
-
-def _table(table: pd.DataFrame, index: bool = False) -> Markup:
-    return Markup(markup.table_html(table, digits=4, index=index))
-
-
-def _chart(chart: Any, description: str) -> Markup:
-    return Markup(markup.chart_html(charts.specification(chart, description)))
-
-
-def _effect_table(topic: findings.Topic) -> Markup:
-    return _table(topic.rows[["control", "variant", *SHOWN, "significant"]])
-
-
-def _effect_chart(topic: findings.Topic) -> Markup:
-    plain = topic.plain.dropna(subset="estimate").nlargest(charts.MAX_ROWS, "estimate").sort_index()
-    points = plain[SHOWN[:3]].merge(topic.rows[topic.rows["control"].isin(CHARTED)]).dropna(subset="ci_low")
-    points = points.assign(comparison=charts.comparison_names, version=points["control"].map(CHARTED))
-    description = f"{topic.title}, with intervals: {topic.tally}. The table that follows holds every value."
-    chart = charts.dots(points, "estimate", "comparison", series="version", title="gap in cosine similarity")
-    return _chart(chart, description)
-
-
-def _counts(rows: pd.Series, columns: pd.Series) -> pd.DataFrame:
-    counts = pd.crosstab(ordered(rows), ordered(columns)).rename(index=str, columns=str)
-    return pd.DataFrame(counts.to_numpy(), list(counts.index), list(counts.columns))
+    }
 
 
 def _test_counts(audit: Audit) -> dict[str, pd.DataFrame]:
@@ -101,48 +110,25 @@ def _test_counts(audit: Audit) -> dict[str, pd.DataFrame]:
     totals = test["expression"].value_counts().sort_index().to_frame("images")
     if "subject" in test:
         totals["named subjects"] = test.groupby("expression")["subject"].nunique()
-    by_group = {f"by {name}": _counts(test[name], test["expression"]) for name in audit.labelled}
+    by_group = {f"by {name}": counts(test[name], test["expression"]) for name in audit.labelled}
     return {"by expression": totals.T.rename_axis(columns=None), **by_group}
 
 
-def _probe_counts(audit: Audit, with_expressions: list[str]) -> Iterator[dict[str, Any]]:
+def _probe_counts(audit: Audit, with_expressions: list[str]) -> Iterator[tuple[str, str, pd.DataFrame]]:
     for name, probe in audit.probes.items():
         for attribute in audit.compared(name):
-            groups, chart = probe.table[attribute], None
-            counts = _counts(groups, pd.Series("all images", groups.index))
+            groups = probe.table[attribute]
+            tables = [counts(groups, pd.Series("all images", groups.index))]
             if name in with_expressions:
-                mix = _counts(groups, audit.probe_expressions(name)[1])
-                counts = pd.concat([counts, mix], axis=1)
-                # With more expressions than colours, the table alone can be read.
-                chart = _mix_chart(mix, name, attribute) if mix.shape[1] <= len(charts.COLOURS) else None
-            yield {"probe": name, "attribute": attribute, "counts": counts, "chart": chart}
-
-
-def _mix_chart(mix: pd.DataFrame, probe: str, attribute: str) -> Markup:
-    spread = shares(mix).max() - shares(mix).min()
-    description = (
-        f"The mix of expressions in each {attribute} group of {probe}. The groups differ most in "
-        f"{spread.idxmax()}, by {spread.max() * 100:.0f} percentage points. "
-        "The table that follows has the counts."
-    )
-    return _chart(charts.stacked_shares(mix, "share of the group's images"), description)
+                tables.append(expression_mix(audit, name, attribute))
+            yield name, attribute, pd.concat(tables, axis=1)
 
 
 def _not_estimable(audit: Audit) -> pd.DataFrame:
-    rows = audit.table.query("control == @NO_CONTROL and estimate.isna()")
+    rows = audit.table.query("control == @NO_CONTROL and measure in ('dia', 'deo') and estimate.isna()")
     names = ["measure", "probe", "attribute", "expression", "reference", "group", "n_reference", "n_group"]
     test_images = audit.test.table["expression"].value_counts()
     return rows[names].assign(**{"test images of the expression": rows["expression"].map(test_images)})
-
-
-def _confusion_chart(audit: Audit) -> Markup | None:
-    if not audit.accuracy.scored.any():
-        return None
-    description = (
-        f"Test images by true expression and by prediction; {audit.accuracy.overall:.1%} are correct. "
-        "The table that follows has the counts."
-    )
-    return _chart(charts.heatmap(audit.accuracy.confusion, number_format=",d"), description)
 
 
 def _provenance(images: EmbeddingTable) -> dict[str, str]:

@@ -1,0 +1,88 @@
+"""The options that name an audit's sets and models, which ``audit`` and ``label`` share."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fairfer_lib._utils.errors import InputError
+
+if TYPE_CHECKING:
+    from fairfer_lib.audit.comparison import Comparison
+
+_READING = ("groups", "split", "format", "labels", "exclude")
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "A SET is a data set's folder, a label table or an embedding table."
+    add = parser.add_argument
+
+    def add_several(flag: str, metavar: str, about: str, **more: Any) -> None:
+        add(flag, action="append", default=[], metavar=metavar, help=f"{about}; repeat for several", **more)
+
+    add("--test", type=Path, required=True, metavar="SET", help="faces labelled with expressions")
+    add_several("--probe", "SET", "faces labelled with groups", type=Path, required=True)
+    add_several("--model", "FILE", "a model file (.yml), which embedding tables do not need", type=Path)
+    add_several("--attribute", "NAME", "a column or an intersection such as gender+race (default: all)")
+    add_several("--answers", "FILE", "a filled-in sheet or a download from fairfer label", type=Path)
+    add("--split", help="the test set's split (default, if it has several: test, or else valid)")
+    add("--format", help="the test set's layout, if it is not recognised")
+    add("--labels", type=Path, metavar="DIR", help="the folder of Hu et al.'s label files for the test set")
+    add("--exclude", type=Path, metavar="FILE", help="images to leave out of every set, one a line")
+    add("--classes", metavar="A,B,...", help="the names of numbered expressions, in order")
+    add("--groups", metavar="FILE", help="how to merge, bin or drop groups: a .yml, or utkface-fairface")
+    add(
+        "--predictions",
+        metavar="CLASS=EXPRESSION,...",
+        help="the test expression that each of the model's classes counts as, "
+        "such as happy=smile,otherwise=no_smile",
+    )
+    add("--alpha", type=float, default=0.05, metavar="P", help="the significance level (default: 0.05)")
+    add("--seed", type=int, default=0, metavar="N", help="fixes all that is random (default: 0)")
+
+
+def _mapping(text: str) -> dict[str, str]:
+    pairs = [[side.strip() for side in pair.split("=", 1)] for pair in text.split(",")]
+    if not all(len(pair) == 2 and all(pair) for pair in pairs) or len(dict(pairs)) < len(pairs):
+        raise InputError(
+            f"--predictions names each class once, as in happy=smile,otherwise=no_smile, not {text!r}"
+        )
+    return dict(pairs)
+
+
+def open_audits(arguments: argparse.Namespace, **options: Any) -> "Comparison":
+    """One audit for each model, checked and not yet run."""
+    from fairfer_lib.audit.audit import Audit
+    from fairfer_lib.audit.inputs import named
+    from fairfer_lib.data.manifest import EmbeddingTable
+
+    several = len(arguments.model) > 1
+    models = named(arguments.model, "model") if several else {"": next(iter(arguments.model), None)}
+    audits = {
+        name: Audit(
+            arguments.test,
+            arguments.probe,
+            model,
+            attributes=arguments.attribute,
+            classes=[name.strip() for name in arguments.classes.split(",")] if arguments.classes else None,
+            predictions=_mapping(arguments.predictions) if arguments.predictions else {},
+            **{name: getattr(arguments, name) for name in (*_READING, "answers", "alpha", "seed")},
+            **options,
+        )
+        for name, model in models.items()
+    }
+    inputs = next(iter(audits.values())).inputs
+    if several and any(isinstance(each, EmbeddingTable) for each in (inputs.test, *inputs.probes.values())):
+        raise InputError("Several models need every set as images: an embedding table is one model's.")
+    return Audit.compare(audits)
+
+
+def as_typed(arguments: argparse.Namespace) -> str:
+    """The options that another command needs, to read the same sets in the same way."""
+    words = []
+    for name in ("test", "probe", "model", "predictions", "classes", *_READING, "answers"):
+        given = getattr(arguments, name) or []
+        words += [
+            f"--{name} {shlex.quote(str(each))}" for each in (given if isinstance(given, list) else [given])
+        ]
+    return " ".join(words)
