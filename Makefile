@@ -39,6 +39,7 @@ bench: env
 	$(BIN)/python benchmarks/permutations.py $(if $(BRIEF),--brief)
 	$(BIN)/python benchmarks/embedding.py $(if $(BRIEF),--brief)
 	$(BIN)/python benchmarks/calibration.py $(if $(BRIEF),--brief)
+	$(BIN)/python benchmarks/label_budget.py $(if $(BRIEF),--brief) $(if $(DATA),--data $(DATA))
 
 notebooks: env
 	$(BIN)/jupytext --quiet --update --to ipynb notebooks/*.py

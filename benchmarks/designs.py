@@ -1,9 +1,16 @@
 """Made-up audits whose truth is known, for measuring false alarms, power and coverage."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from fairfer_lib import choose_labels
+from fairfer_lib._utils.missing import CANNOT_TELL
+from fairfer_lib.stats.estimation import Estimates
 
 
 def _people(size: int, repeats: float, rng: np.random.Generator) -> np.ndarray:
@@ -77,3 +84,79 @@ def deo_inputs(
     rate = np.linspace(0.55, 0.85, n_expressions)[expressions] + effect * (groups == 0) * (expressions == 0)
     predictions = np.where(luck < rate, expressions, (expressions + 1) % n_expressions)
     return {"expressions": expressions, "predictions": predictions, "groups": groups, "subjects": subjects}
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """A population, in which the last group's recall is lower by ``gap``, and how it is labelled."""
+
+    guesses: str | None = "good"
+    recalls: tuple[float, ...] = (0.85, 0.7)
+    shares: tuple[float, ...] = (0.7, 0.3)
+    gap: float = 0.0
+    images: int = 3000
+    subjects: int | None = None
+    rounds: tuple[int, ...] = (200,)
+    skewed: bool = False
+    unsure: bool = False
+    at_random: bool = False
+    models: int = 1
+
+    @property
+    def truth(self) -> np.ndarray:
+        return np.array(self.recalls)[:, None] - self.gap * (
+            np.arange(len(self.shares)) == len(self.shares) - 1
+        )
+
+    def draw(self, rng: np.random.Generator) -> tuple[dict, np.ndarray]:
+        """A test set as the arguments that the functions share, and its true groups."""
+        n, n_expressions, n_groups = self.images, len(self.recalls), len(self.shares)
+        people = np.arange(n)
+        if self.subjects:
+            # As in LFW, a few subjects have many images: the largest has about a twentieth of them.
+            fame = np.arange(1, self.subjects + 1) ** -0.75
+            people = rng.choice(self.subjects, n, p=fame / fame.sum())
+        groups = rng.choice(n_groups, n, p=self.shares)[people]
+        expressions = rng.integers(n_expressions, size=n)
+        if self.skewed:  # The last group shows the first expression far more often than the others do.
+            expressions[(groups == n_groups - 1) & (rng.random(n) < 0.6)] = 0
+        # A subject's images share one draw of luck half of the time, which leaves each recall as it was.
+        luck = np.where(rng.random(n) < 0.5, rng.random(n)[people], rng.random(n))
+        hits = [luck < self.truth[expressions, groups]]
+        if self.models == 2:  # The second model has no gap.
+            luck = np.where(rng.random(n) < 0.7, luck, rng.random(n))
+            hits.append(luck < np.array(self.recalls)[expressions])
+        predictions = pd.DataFrame(np.where(hits, expressions, (expressions + 1) % n_expressions).T)
+
+        looks = groups
+        if self.guesses == "useless":
+            looks = rng.integers(n_groups, size=n)
+        elif self.guesses in ("err with the model", "rarely err with the model"):
+            often = 0.5 if self.guesses == "err with the model" else 0.1
+            looks = np.where(~hits[0] & (rng.random(n) < often), 0, groups)
+        signal = 6 if self.guesses == "rarely err with the model" else 2
+        # A classifier that mistakes a subject does so in all of their images.
+        noise = rng.normal(size=(n, n_groups))[people]
+        guesses = softmax(signal * (signal * np.eye(n_groups)[looks] + noise), axis=1)
+        return {
+            "expressions": expressions,
+            "predictions": predictions,
+            "guesses": guesses if self.guesses else None,
+            "subjects": people if self.subjects else None,
+        }, groups
+
+    def estimates(self, rng: np.random.Generator) -> Estimates:
+        test, groups = self.draw(rng)
+        labelled = np.zeros(self.images, bool)
+        for budget in self.rounds:
+            labelled[
+                rng.choice(self.images, budget, replace=False)
+                if self.at_random
+                else choose_labels(**test, budget=budget, labelled=labelled, seed=int(rng.integers(2**31)))
+            ] = True
+        if self.unsure:  # Evenly over hits and misses, so that the truth stands, but not over groups.
+            groups = np.where(
+                rng.random(self.images) < np.where(groups == 0, 0.1, 0.3), len(self.shares), groups
+            )
+        names = [*range(len(self.shares)), CANNOT_TELL]
+        return Estimates.of(**test, groups=pd.Categorical.from_codes(np.where(labelled, groups, -1), names))

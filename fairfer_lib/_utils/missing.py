@@ -11,6 +11,13 @@ _UNKNOWN = re.compile(
 )
 # Everyone has one of these. Elsewhere "none" is a real group, as of glasses.
 _NEVER_NONE = re.compile(r"(^|_)(expressions?|subjects?|gender|sex|race|ethnicity|age)($|_)")
+# A labeller's answer about a face. It is neither a missing label nor a group.
+CANNOT_TELL = "cannot tell"
+
+
+def is_cannot_tell(label: object) -> bool:
+    """Whether a label is that answer, however it is spelt."""
+    return bool(re.fullmatch(r"can( ?no|['’]?)t[ _-]tell", str(label).strip().lower()))
 
 
 def is_missing(label: object) -> bool:

@@ -14,6 +14,7 @@ import pydantic
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_GROUPS
+from fairfer_lib._utils.missing import CANNOT_TELL, is_cannot_tell
 from fairfer_lib._utils.settings import Settings, read_yaml
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.ages import Span, age_span, overlap, spell_age, spell_span
@@ -37,8 +38,6 @@ _CANONICAL = {synonym: name for name, synonyms in _SYNONYMS.items() for synonym 
 # An open bin such as 70+ needs an end before one can say where most of it lies.
 _OLDEST_AGE = 100
 OTHERWISE = "otherwise"
-# A labeller's answer about a face. It is neither a missing label nor a group that a grouping must cover.
-CANNOT_TELL = "cannot tell"
 
 
 def plain_label(label: object) -> str:
@@ -53,7 +52,7 @@ def tidy_label(label: str) -> str:
         return f"{float(label.replace(',', '.')):.15g}"
     # The apostrophe that marks 3-9 or =x as text in a spreadsheet, and a full stop typed after a word.
     label = re.sub(r"^'(?=[\d=+@-])|^([^\d.]+)\.$", r"\1", label)
-    return CANNOT_TELL if re.fullmatch(r"can( ?no|['’]?)t[ _-]tell", label) else label
+    return CANNOT_TELL if is_cannot_tell(label) else label
 
 
 def in_order(column: pd.Series) -> list[str]:

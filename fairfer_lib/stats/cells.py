@@ -35,7 +35,7 @@ class Cells:
         columns = [column for _, column in predictions.items()] if several else [predictions]
         if not columns:
             raise InputError("predictions has no columns")
-        hits = np.array([_hits(truth, column)[rows] for column in columns])
+        hits = np.array([read_hits(truth, column)[rows] for column in columns])
         codes = truth.codes[rows]
         if strata is not None:
             given = pd.factorize(as_column(strata, "strata", length))[0][rows]
@@ -70,9 +70,10 @@ class Cells:
         return unit, *np.divmod(keys, len(self.expressions))
 
 
-def _hits(truth: Labels, predictions: Any) -> np.ndarray:
+def read_hits(truth: Labels, predictions: Any, needed: np.ndarray | bool = True) -> np.ndarray:
+    """Whether each prediction is right. An image needs one if it has an expression, and is ``needed``."""
     predicted = as_column(predictions, "predictions", len(truth.codes))
-    if missing := int((predicted.isna().to_numpy() & (truth.codes >= 0)).sum()):
+    if missing := int((predicted.isna().to_numpy() & (truth.codes >= 0) & needed).sum()):
         raise InputError(f"{missing:,} predictions are missing")
     codes = truth.names.get_indexer(predicted.astype(object))
     if (codes < 0).all():
@@ -85,7 +86,7 @@ def _hits(truth: Labels, predictions: Any) -> np.ndarray:
             f"{list(never)} are never predicted, and {list(predicted[codes < 0].unique()[:10])} "
             "are not among the expressions. If these are other names for the same thing, make them match.",
             InputWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     return codes == truth.codes
 

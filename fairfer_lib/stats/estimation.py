@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.missing import CANNOT_TELL, is_cannot_tell
 from fairfer_lib.stats.cells import Cells, sum_by
 from fairfer_lib.stats.guesses import read_guesses
 from fairfer_lib.stats.inputs import Labels, Options, as_column, check_groups, encode
 from fairfer_lib.stats.recalls import Recalls, Sums
 from fairfer_lib.stats.table import Comparisons
 
-CANNOT_TELL = "cannot tell"
 # Stands in the expression column of a row about recall averaged over expressions.
 AVERAGE = "average"
 GAP = np.array([1.0, -1.0])
@@ -38,7 +38,8 @@ def estimate_deo(
     :func:`choose_labels` and a plain random sample are. Intervals and ``p_corrected`` carry the sampling
     error of both the labels and the test set, and hold however wrong the guesses are. Intervals allow for the
     choice of the reference. ``p_corrected`` is Bonferroni's over every pair of groups and every expression.
-    ``p_paper`` is Fisher's one-sided exact test on the labelled images alone.
+    ``p_paper`` is Fisher's one-sided exact test on the labelled images alone. Where they were chosen for
+    other models too, it is the one-sided test that ``p_corrected`` corrects.
 
     Parameters
     ----------
@@ -94,6 +95,7 @@ class Estimates:
     recalls: Recalls
     labelled_hits: np.ndarray
     complete: np.ndarray
+    exchangeable: np.ndarray
 
     @classmethod
     def of(
@@ -114,12 +116,15 @@ class Estimates:
         members = (answers.codes[cells.rows, None] == np.arange(len(answers))).astype(float)
         chances = None if guessed is None else _by_group(guessed, answers.names)[cells.rows]
         truth = cells.expressions
+        complete = np.bincount(truth.codes, ~labelled, len(truth)) == 0
         return cls(
             truth,
             answers,
             Recalls.of(cells, labelled, members, chances),
             np.array([sum_by(truth.codes, members * hit[:, None], len(truth)) for hit in cells.hits]),
-            np.bincount(truth.codes, ~labelled, len(truth)) == 0,
+            complete,
+            # Fisher's test holds for images chosen by this model's hits, and not by another model's.
+            complete | (cells.sides.sum(axis=3) <= 1).all(axis=2),
         )
 
     @property
@@ -133,13 +138,14 @@ class Estimates:
         rows = Comparisons(recalls.estimate[model], recalls.estimable, recalls.labelled)
         sums = Sums(recalls, np.column_stack(rows.sides(recalls.places[model])), GAP)
         hits, counts = rows.sides(self.labelled_hits[model]), rows.sides(recalls.labelled)
+        fisher, p_value = hypergeom.sf(hits[0] - 1, sum(counts), sum(hits), counts[0]), sums.p_above_zero()
         return rows.table(
             self.expressions,
             self.groups,
             options,
             **sums.interval(_after_selection(options.alpha, recalls.estimable)[rows.expression]),
-            p_paper=hypergeom.sf(hits[0] - 1, sum(counts), sum(hits), counts[0]),
-            p_corrected=_corrected(sums.p_above_zero(), recalls.estimable),
+            p_paper=np.where(self.exchangeable[model, rows.expression], fisher, p_value),
+            p_corrected=_corrected(p_value, recalls.estimable),
         )
 
     def average_gaps(self, options: Options, model: int = 0) -> pd.DataFrame:
@@ -255,8 +261,7 @@ def _answers(groups: Any, length: int, guesses: pd.DataFrame | None) -> tuple[np
     if not answered.any():
         raise InputError("groups holds no labels")
     given = encode(column[answered], "groups")
-    unsure = [isinstance(name, str) and name.strip().lower() == CANNOT_TELL for name in given.names]
-    names = given.names[~np.array(unsure)]
+    names = given.names[[not is_cannot_tell(name) for name in given.names]]
     if len(names) < 2 and guesses is not None:
         # A handful of labels can miss a group that the guesses know of.
         names = names.append(guesses.columns.difference(names))

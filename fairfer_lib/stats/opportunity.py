@@ -1,6 +1,5 @@
 """The gap in true-positive rate between groups (DEO), which needs group labels on the test set."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,8 +7,8 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 from scipy.stats import hypergeom
 
-from fairfer_lib._utils.errors import InputError, InputWarning
-from fairfer_lib.stats.inputs import Options, as_column, check_groups, encode, subject_codes
+from fairfer_lib.stats.cells import read_hits
+from fairfer_lib.stats.inputs import Options, check_groups, encode, subject_codes
 from fairfer_lib.stats.permutation import Contrasts, corrected_p_values
 from fairfer_lib.stats.subjects import Units
 from fairfer_lib.stats.table import Comparisons
@@ -62,24 +61,7 @@ def deo(
     members = encode(groups, "groups", n_images)
     check_groups(members)
     people = subject_codes(subjects, "subjects", n_images)
-    predicted = as_column(predictions, "predictions", n_images)
-    if missing := int((predicted.isna() & (truth.codes >= 0) & (members.codes >= 0)).sum()):
-        raise InputError(f"{missing:,} predictions are missing")
-    predicted_codes = truth.names.get_indexer(predicted.astype(object))
-    if (predicted_codes < 0).all():
-        raise InputError(
-            f"no prediction is one of the expressions: the predictions are {list(predicted.unique()[:10])} "
-            f"and the expressions are {list(truth.names)}"
-        )
-    never = truth.names.delete(np.unique(predicted_codes[predicted_codes >= 0]))
-    if len(never) and (predicted_codes < 0).any():
-        warnings.warn(
-            f"{list(never)} are never predicted, and {list(predicted[predicted_codes < 0].unique()[:10])} "
-            "are not among the expressions. If these are other names for the same thing, make them match.",
-            InputWarning,
-            stacklevel=2,
-        )
-    hits = (predicted_codes == truth.codes).astype(float)[:, None]
+    hits = read_hits(truth, predictions, members.codes >= 0).astype(float)[:, None]
 
     cells = [
         Units.of(np.where(truth.codes == expression, members.codes, -1), len(members), people)

@@ -15,7 +15,7 @@ PSEUDO_LABELS = 0.5
 # Guesses that were right on every label may be wrong on the next. Allow for this many unseen mistakes, and
 # for fewer as real ones are seen.
 UNSEEN_MISTAKES = 1.0
-# In an estimate, and never in an interval, a cell's guesses weigh as much as this many labels...
+# In an estimate, and never in an interval, a cell's guesses weigh as much as this many labels at most...
 GUESSES_WORTH = 30
 # ...and move a recall by at most this many standard errors, so that they cannot hide a clear gap.
 FURTHEST_PULL = 1.5
@@ -57,9 +57,13 @@ class Recalls:
         errors = (members - fitted) * labelled[:, None]
         bias = sum_by(cells.codes, errors) / np.maximum(seen, 1)[:, None]
         known, expected = sum_by(cells.codes, members), sum_by(cells.codes, fitted * ~labelled[:, None])
+        # Useless guesses would pull every gap towards zero, so guesses weigh by their signal over their noise.
+        noise = (errors**2).sum(axis=0) + 1e-9
+        signal = members[labelled].var(axis=0) * labelled.sum() - noise
+        worth = guessed * GUESSES_WORTH * np.clip(signal / noise, 0, 1)
         totals, shrunk = (
-            sides @ (known + np.clip(expected + (left * trust)[:, None] * bias, 0, left[:, None]))
-            for trust in (1, seen / (seen + GUESSES_WORTH) if guessed else 1)
+            sides @ (known + np.clip(expected + left[:, None] * trust * bias, 0, left[:, None]))
+            for trust in (1, seen[:, None] / np.maximum(seen[:, None] + worth, 1))
         )
 
         unit, _, unit_expression = units = cells.units()

@@ -5,8 +5,9 @@ from scipy.stats import binomtest, fisher_exact, sem
 
 from fairfer_lib import choose_labels, deo, estimate_deo
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.missing import CANNOT_TELL
 from fairfer_lib.stats.budget import label_strata
-from fairfer_lib.stats.estimation import AVERAGE, CANNOT_TELL, Estimates, accuracy_difference
+from fairfer_lib.stats.estimation import AVERAGE, Estimates, accuracy_difference
 from fairfer_lib.stats.inputs import Options
 
 NAMES = np.array(list("abc"), object)
@@ -33,7 +34,7 @@ def signed(table):
 def test_with_every_label_it_is_deo_and_cannot_tell_is_no_group():
     expressions, predictions, groups = world(0, 900, (0.8, 0.7, 0.5))
     unsure, subjects = np.arange(900) % 9 == 0, np.arange(900) // 2
-    answers = np.where(unsure, " Cannot tell", groups)
+    answers = np.where(unsure, " Can't tell", groups)
     table = estimate_deo(expressions, predictions, answers, guesses=groups[::-1], subjects=subjects)
     full = deo(expressions, predictions, np.where(unsure, None, groups), subjects=subjects, n_permutations=99)
     same = ["expression", "reference", "group", "estimate", "p_paper", "n_reference", "n_group"]
@@ -108,6 +109,17 @@ def test_a_sample_chosen_for_another_model_is_weighted_by_its_strata():
         for strata in (label_strata(expressions, first), None)
     ]
     assert shares[0] == pytest.approx(0.5, abs=0.03) and shares[1] > 0.6
+
+
+def test_a_sample_chosen_for_a_biased_model_does_not_accuse_a_fair_one():
+    # The second model recognises 80% of each group, and its misses in group a are the first model's.
+    groups, luck = np.repeat(["a", "b"], 10_000), np.random.default_rng(0).random(20_000)
+    first = np.where(groups == "a", luck < 0.8, luck > 0.05)
+    expressions, predictions = ["joy"] * 20_000, np.where([first, luck < 0.8], "joy", "other")
+    answers = only(choose_labels(expressions, predictions[0], 2000), groups)
+    table = estimate_deo(expressions, predictions[1], answers, strata=first)
+    assert fisher_exact(pd.crosstab(answers, luck < 0.8)).pvalue < 1e-20
+    assert table["p_paper"][0] > 0.01
 
 
 def test_recalls_and_their_average_with_every_label():
