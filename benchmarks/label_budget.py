@@ -70,9 +70,7 @@ def calibration(design: Labelling, simulations: int) -> dict[str, float]:
             if world.gap:
                 recalls = estimates.recalls
                 tally["estimable"].extend(both := recalls.estimable[:, [0, last]].all(axis=1))
-                tally["mean estimate"].extend(
-                    (recalls.estimate[0, :, 0] - recalls.estimate[0, :, last])[both]
-                )
+                tally["mean estimate"].extend(recalls.estimate[0][both][:, [0, last]] @ [1, -1])
     return {key: 100 * np.mean(values) for key, values in tally.items() if values}
 
 
@@ -108,9 +106,7 @@ def speed() -> None:
 
 def lfw_smile(data: Path, model: str) -> tuple[dict, np.ndarray]:
     smiles = {"happy": "smile", "otherwise": "no_smile"}
-    audit = Audit(
-        data / "lfw_smile", data / "utkface", data / model, attributes=["gender"], predictions=smiles
-    )
+    audit = Audit(*(data / name for name in ("lfw_smile", "utkface", model)), predictions=smiles)
     test, (probe,) = audit.test, audit.probes.values()
     guesses = guess_groups(test.embeddings, probe.embeddings, probe.table["gender"])
     groups = test.table["gender"].to_numpy(object)
@@ -211,10 +207,11 @@ def main() -> None:
     if arguments.only == "faces":
         return
     speed()
-    table = pd.DataFrame({name: calibration(design, simulations) for name, design in DESIGNS.items()}).T
     print(f"{simulations:,} simulations with no gap and as many with one of {GAP:.0%}, in %")
     print("each: the gaps of single expressions; mean: the gaps in recall averaged over expressions")
-    print(table.round(1).to_string(na_rep=""))
+    for name, design in DESIGNS.items():
+        rates = calibration(design, simulations)
+        print(f"{name}\n  " + "; ".join(f"{key} {rate:.1f}" for key, rate in rates.items()), flush=True)
     designs = {"2 by 2, no guesses": Labelling(None), "2 by 2, good guesses": Labelling()}
     designs["7 by 5, no guesses"] = replace(SEVEN_BY_FIVE, guesses=None)
     forecasts = {name: power(design, simulations // 2) for name, design in designs.items()}

@@ -57,7 +57,7 @@ class Recalls:
         errors = (members - fitted) * labelled[:, None]
         bias = sum_by(cells.codes, errors) / np.maximum(seen, 1)[:, None]
         known, expected = sum_by(cells.codes, members), sum_by(cells.codes, fitted * ~labelled[:, None])
-        # Useless guesses would pull every gap towards zero, so guesses weigh by their signal over their noise.
+        # Useless guesses would pull every gap towards zero, so guesses weigh by signal over noise.
         noise = (errors**2).sum(axis=0) + 1e-9
         signal = members[labelled].var(axis=0) * labelled.sum() - noise
         worth = guessed * GUESSES_WORTH * np.clip(signal / noise, 0, 1)

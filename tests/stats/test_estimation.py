@@ -78,6 +78,16 @@ def test_good_guesses_narrow_the_interval_and_useless_ones_cost_little():
     assert good < 0.5 * none and useless == pytest.approx(none, rel=0.05)
 
 
+def test_useless_guesses_do_not_shrink_a_gap():
+    expressions, predictions, groups = world(0, 10_000)
+    answers = only(choose_labels(expressions, predictions, 300), groups)
+    none, useless = (
+        estimate_deo(expressions, predictions, answers, guesses=guesses)["estimate"].tolist()
+        for guesses in (None, groups[::-1])
+    )
+    assert min(none) > 0.1 and useless == pytest.approx(none, rel=0.05)
+
+
 def test_copies_of_a_subject_add_no_certainty():
     once = world(0, 600)
     copies = [np.repeat(each, 5) for each in once]
