@@ -83,5 +83,5 @@ def check_same_order(**containers: Any) -> None:
             if len(index) == len(other) and not index.equals(other) and set(index) == set(other):
                 raise InputError(
                     f"{earlier} and {name} have the same index in different orders. To pair them by index, "
-                    f"pass {name}.loc[{earlier}.index]; to pair them by position, {name}.to_numpy()."
+                    f"pass {name}.loc[{earlier}.index]; by position, {name}.set_axis({earlier}.index)."
                 )

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.containers import check_same_order
 from fairfer_lib._utils.errors import InputWarning
 from fairfer_lib.stats.inputs import Options, check_groups, encode, subject_codes
 from fairfer_lib.stats.permutation import pair_p_values
@@ -71,6 +72,8 @@ def dia(
     1        joy         a     b     0.348     0.05
     """
     options = Options(rule, alpha, n_permutations, seed)
+    check_same_order(test_embeddings=test_embeddings, expressions=expressions, test_subjects=test_subjects)
+    check_same_order(probe_embeddings=probe_embeddings, groups=groups, probe_subjects=probe_subjects)
     test = _sample("test", test_embeddings, "expressions", expressions, test_subjects)
     return compare(test, _sample("probe", probe_embeddings, "groups", groups, probe_subjects), options)
 

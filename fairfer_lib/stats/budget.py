@@ -61,7 +61,7 @@ def choose_labels(
     (12, 6)
     """
     Options(seed=seed)
-    cells = Cells.of(expressions, predictions, subjects, strata)
+    cells = Cells.of(expressions, predictions, subjects, strata, guesses=guesses, labelled=labelled)
     done = _mask(labelled, cells.length)[cells.rows]
     wanted = _allocate(cells, done, budget)
     # Each round needs its own random numbers, even when it is given the same seed.
@@ -114,7 +114,7 @@ def detectable_gap(
         models, the largest of their gaps.
     """
     Options(alpha=alpha)
-    cells = Cells.of(expressions, predictions, subjects, strata)
+    cells = Cells.of(expressions, predictions, subjects, strata, guesses=guesses, labelled=labelled)
     done = _mask(labelled, cells.length)[cells.rows]
     seen, sizes = cells.count(done) + _allocate(cells, done, budget), cells.sizes
     even = pd.DataFrame(0.5, range(cells.length), ["one half", "the other half"])

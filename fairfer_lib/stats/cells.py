@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairfer_lib._utils.containers import check_same_order
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.stats.inputs import Labels, as_column, encode, subject_codes
 
@@ -27,8 +28,16 @@ class Cells:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, expressions: Any, predictions: Any, subjects: Any = None, strata: Any = None) -> "Cells":
-        """``predictions`` is one model's, or a DataFrame with a column per model."""
+    def of(
+        cls, expressions: Any, predictions: Any, subjects: Any = None, strata: Any = None, **others: Any
+    ) -> "Cells":
+        """``predictions`` is one model's, or a DataFrame with a column per model.
+
+        ``others`` are the caller's further columns, which must list the images in the same order.
+        """
+        check_same_order(
+            expressions=expressions, predictions=predictions, subjects=subjects, strata=strata, **others
+        )
         truth = encode(expressions, "expressions")
         length, rows = len(truth.codes), np.flatnonzero(truth.codes >= 0)
         several = isinstance(predictions, pd.DataFrame)

@@ -107,7 +107,7 @@ class Estimates:
         strata: Any = None,
     ) -> "Estimates":
         """The arguments of :func:`estimate_deo`, but ``predictions`` may have a column per model."""
-        cells = Cells.of(expressions, predictions, subjects, strata)
+        cells = Cells.of(expressions, predictions, subjects, strata, groups=groups, guesses=guesses)
         guessed = None if guesses is None else read_guesses(guesses, cells.length)
         answered, answers = _answers(groups, cells.length, guessed)
         labelled = answered[cells.rows]

@@ -8,6 +8,7 @@ from scipy.linalg import solve
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax, logit, softmax
 
+from fairfer_lib._utils.containers import check_same_order
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.stats.inputs import Options, check_groups, encode, subject_codes
 from fairfer_lib.stats.vectors import Vectors, check_widths
@@ -51,6 +52,7 @@ def guess_groups(
     ['a', 'b']
     """
     Options(seed=seed)
+    check_same_order(probe_embeddings=probe_embeddings, groups=groups, subjects=subjects)
     test = Vectors.unit(test_embeddings, "test_embeddings")
     probe = Vectors.unit(probe_embeddings, "probe_embeddings")
     check_widths(test_embeddings=test, probe_embeddings=probe)
@@ -85,7 +87,8 @@ def guess_groups(
     ).x
     directions, offsets = _discriminant(*whole)
     scores = test.scores(directions) - directions @ centre + offsets
-    guesses = pd.DataFrame(softmax(trust * scores + prior, axis=1), columns=members.names)
+    index = test_embeddings.index if isinstance(test_embeddings, pd.Series | pd.DataFrame) else None
+    guesses = pd.DataFrame(softmax(trust * scores + prior, axis=1), index, members.names)
     right = (trust * held_out + prior).argmax(axis=1) == codes
     guesses.attrs = {"accuracy": float(right.mean()), "majority": float(shares.max())}
     return guesses

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 from scipy.stats import hypergeom
 
+from fairfer_lib._utils.containers import check_same_order
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.stats.inputs import Options, as_column, check_groups, encode, subject_codes
 from fairfer_lib.stats.permutation import Contrasts, corrected_p_values
@@ -57,6 +58,7 @@ def deo(
     0        joy         a     b       0.8    0.024
     """
     options = Options(rule, alpha, n_permutations, seed)
+    check_same_order(expressions=expressions, predictions=predictions, groups=groups, subjects=subjects)
     truth = encode(expressions, "expressions")
     n_images = len(truth.codes)
     members = encode(groups, "groups", n_images)

@@ -4,9 +4,9 @@ import pytest
 
 from fairfer_lib.data.readers import read_dataset
 from fairfer_lib.data.sources import crema_d, downloads, lfw_smile, london, models
-from fairfer_lib.study.file import read_study_file
 from fairfer_lib.study.parameters import Parameters
-from fairfer_lib.study.sets import mismatches, read_set
+from fairfer_lib.study.run import Study
+from fairfer_lib.study.sets import mismatches
 
 
 def published(source, real_faces):
@@ -116,13 +116,10 @@ def test_the_study_gives_all_actors_the_probes_groups(tmp_path, real_faces, monk
     clips = {file.name: None for file in crema_d.SOURCE.files if "_DFA_HAP" in file.name}
     (tmp_path / "crema-d").mkdir()
     crema_d.prepare(clips | samples, tmp_path / "crema-d")
-    study = read_study_file(Parameters(study="crema-d"))
-    sets = {
-        "test": read_set(study, "test", tmp_path, 0),
-        "fairface": read_set(study, "fairface", real_faces, 0),
-    }
-    assert mismatches(study, sets) == []
-    actors = sets["test"].table.drop_duplicates("subject")
+    (tmp_path / "fairface").symlink_to(real_faces / "fairface")
+    inputs = Study(Parameters(study="crema-d", data=str(tmp_path))).inputs
+    assert mismatches(inputs) == []
+    actors = inputs.test.table.drop_duplicates("subject")
     assert actors["gender"].value_counts().to_dict() == {"male": 48, "female": 43}
     assert actors["race"].value_counts().to_dict() == {"white": 61, "black": 22, "asian": 7}
     assert actors["age"].value_counts().to_dict() == {"20-29": 34, "30-49": 39, "50+": 18}
