@@ -36,6 +36,8 @@ def placeholders(labels: Iterable[Any], column: str) -> list[Any]:
         codes = {-1.0} if sum(value < 0 for value in values) == 1 else set()
     elif re.search(r"(^|_)age($|_)", column):
         codes = {value for value in values if value < 0 or value in (255, 999, 9999)}
+        # Surveys have other codes, such as 888. Larger numbers are bins that a spreadsheet made dates of.
+        codes |= {value for value in values if column == "age" and 130 < value < 10_000}
     elif values == {-1, 1}:  # No and yes, as CelebA codes them.
         codes = set()
     else:

@@ -111,9 +111,9 @@ class Grouping(Settings):
     groups: dict[str, list[str]] = pydantic.Field(default_factory=dict)
     bins: list[str] = pydantic.Field(default_factory=list)
     drop: list[str] = pydantic.Field(default_factory=list)
-    column: str | list[str] | None = None
+    column: list[str] = pydantic.Field(default_factory=list)
 
-    @pydantic.field_validator("groups", "bins", "drop", mode="before")
+    @pydantic.field_validator("groups", "bins", "drop", "column", mode="before")
     @classmethod
     def _labels_are_text(cls, value: Any) -> Any:
         if isinstance(value, Mapping):
@@ -188,8 +188,7 @@ def read_groups(source: str | Path | Mapping[str, Any]) -> dict[str, Grouping]:
 
 
 def column_of(images: Manifest, attribute: str, grouping: Grouping | None) -> str | None:
-    others = grouping.column if grouping else None
-    names = [*([others] if isinstance(others, str) else others or []), attribute]
+    names = [*(grouping.column if grouping else []), attribute]
     return next((n for name in names for n in (name, column_name(name)) if n in images.attributes), None)
 
 
@@ -224,6 +223,9 @@ def harmonise(manifest: AnyManifest, attribute: str, grouping: Grouping | None =
             table=manifest.table.drop(columns=attribute, errors="ignore").rename(columns={name: attribute}),
             notes=(*manifest.notes, f"{attribute}: read from the column '{name}'{replaced}."),
         )
+    elif grouping and grouping.column and attribute not in grouping.column:
+        others = some_of(grouping.column)
+        manifest = manifest.noted(f"{attribute}: there is no column {others}, so '{attribute}' was read.")
     column = manifest.table[attribute]
     if grouping is None or (grouping.column and grouping == Grouping(column=grouping.column)):
         grouping = _usual_grouping(attribute, column)

@@ -27,20 +27,7 @@ from fairfer_lib.data.layouts.common import require_split
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
 from fairfer_lib.data.tables import read_text
 
-FORMATS = (
-    "table",
-    "folders",
-    "utkface",
-    "fairface",
-    "affectnet",
-    "affectnet-csv",
-    "rafdb",
-    "hu",
-    "fer2013-csv",
-    "ferplus",
-    "hub-parquet",
-)
-_FOLDER_RECOGNISERS = {
+_RECOGNISERS = {
     "table": label_table.recognise,
     "fairface": fairface.recognise,
     "affectnet": affectnet.recognise_cropped,
@@ -52,12 +39,8 @@ _FOLDER_RECOGNISERS = {
     "utkface": utkface.recognise,
     "hub-parquet": hub.recognise,
 }
-_FILE_RECOGNISERS = {
-    "hub-parquet": hub.recognise,
-    "fairface": fairface.recognise,
-    "ferplus": ferplus.recognise,
-    "fer2013-csv": fer2013.recognise,
-}
+_ALSO_FILES = ("hub-parquet", "fairface", "ferplus", "fer2013-csv")
+FORMATS = (*_RECOGNISERS, "folders")
 
 
 def read_dataset(
@@ -134,9 +117,8 @@ def _absolute(path: str | Path) -> Path:
 
 
 def _recognise(path: Path) -> str:
-    if path.is_file():
-        return next((name for name, recognise in _FILE_RECOGNISERS.items() if recognise(path)), "table")
-    return next((name for name, recognise in _FOLDER_RECOGNISERS.items() if recognise(path)), "folders")
+    names, otherwise = (_ALSO_FILES, "table") if path.is_file() else (_RECOGNISERS, "folders")
+    return next((name for name in names if _RECOGNISERS[name](path)), otherwise)
 
 
 def _read_layout(format: str, path: Path, split: str | None, classes: Sequence[str] | None) -> Manifest:

@@ -26,7 +26,7 @@ from fairfer_lib._utils.wording import counted, refuse_all, some_of
 from fairfer_lib.data.file_kinds import looks_like_image, other_kind
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 _HEADER_WITHIN = 50
 
 Row = tuple[int, list[str]]
@@ -117,11 +117,11 @@ def read_table(
     (number, header), body = rows[start], rows[start + 1 :]
     if start:
         table.note(f"the header is row {number}; {counted(start, 'row')} above it went unread.")
-    if n_rows and len(body) < n_rows:
-        below = [row for row in every if row[0] > number]
-        if fitting := [each for each in ([row for row in below if row[1]], below) if len(each) == n_rows]:
-            table.note(f"read {counted(n_rows - len(body), 'empty row')} as images with no labels.")
-            body = [(row, cells or [""] * len(header)) for row, cells in fitting[0]]
+    # A blank line may be a slip, but a row of empty cells is how an image with no labels is written.
+    with_empty = [row for row in every if row[0] > number and row[1]]
+    if len(body) < len(with_empty) == n_rows:
+        table.note(f"read {counted(n_rows - len(body), 'empty row')} as images with no labels.")
+        body = with_empty
     _fill(table, header, body)
     return table
 
@@ -156,7 +156,7 @@ def _text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     text = str(value)
-    if not text.isascii() or "\x1a" in text:
+    if not text.isascii():
         text = text.translate(_INVISIBLE)
     text = text.strip()
     # The wrapper with which people keep a spreadsheet from reading 3-9 as a date.
@@ -214,7 +214,7 @@ def _text_rows(table: Table, known: Collection[str]) -> list[Row]:
             if strict:
                 raise InputError(f"{path}, row {number}: {error}.") from None
 
-    return list(split(max(",;\t|", key=lambda delimiter: _fit(split(delimiter, False), known)), True))
+    return list(split(max(",;\t", key=lambda delimiter: _fit(split(delimiter, False), known)), True))
 
 
 def _holds_rows(cells: list[str], delimiter: str) -> bool:
@@ -237,7 +237,6 @@ def _workbook_rows(table: Table, known: Collection[str]) -> list[Row]:
         return []
     fits = {title: _fit(rows, known)[0] for title, rows in sheets.items()}
     best = [title for title in sheets if fits[title] == max(fits.values())]
-    best = [title for title in best if workbook[title].sheet_state == "visible"] or best
     if len(best) > 1:
         raise InputError(f"{table.path}: any of the sheets {some_of(best)} could be the table. Keep one.")
     if len(sheets) > 1:

@@ -71,17 +71,17 @@ def test_hub_parquet(faces, tmp_path, empty_cache, stored):
 
 @pytest.mark.parametrize("name", ["export.csv", "export.json"])
 def test_label_studio(touch, name):
-    root = touch("faces/a b.png", "faces/c.png", "other/c.png")
-    addresses = ["/data/upload/3/0a1b2c3d-a%20b.png", "/data/local-files/?d=faces/c.png"]
+    root = touch("faces/é b.png", "faces/c.png", "other/c.png")
+    addresses = ["/data/upload/3/0a1b2c3d-e%CC%81%20b.png", "/data/local-files/?d=faces/c.png"]
     rows = pd.DataFrame(
         {"image": addresses, "choice": ["Happy", "Sad"], "annotation_id": [1, 2], "annotator": 1}
     )
     (root / name).write_text(rows.to_csv(index=False) if "csv" in name else rows.to_json(orient="records"))
     assert read_dataset(root / name).table.to_numpy().tolist() == [
-        [str(root / "faces/a b.png"), "happiness"],
+        [str(root / "faces/é b.png"), "happiness"],
         [str(root / "faces/c.png"), "sadness"],
     ]
-    touch("other/a b.png")
+    touch("other/é b.png")
     with pytest.raises(InputError, match="exactly one image of each"):
         read_dataset(root / name)
 
@@ -163,6 +163,9 @@ def test_fer_plus_folders(touch):
     rows = [f"PrivateTest,fer{number}.png,{ballot}" for number, ballot in enumerate(BALLOTS)]
     (root / "fer2013new.csv").write_text("\n".join([f"Usage,Image name,{VOTES}", *rows]))
     assert listed(read_dataset(root), "expression", "split") == expected
+    (root / "fer2013new.csv").write_text(f"Usage,Image name,{VOTES}\nOther,fer0.png,{BALLOTS[0]}")
+    with pytest.raises(InputError, match="expected Training, PublicTest or PrivateTest"):
+        read_dataset(root)
 
 
 def test_fer_plus_folder_names_are_splits_and_not_expressions(touch):

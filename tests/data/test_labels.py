@@ -105,6 +105,10 @@ def test_a_column_can_have_another_name():
         assert has_attribute(images, "race", grouping)
         assert has_attribute(images, "race", None) == (name == "race")
         assert harmonise(images, "race", grouping).table.to_dict("list") == {"race": ["white"]}
+    # A misspelt name must not pass unseen for the attribute's own column.
+    assert harmonise(images, "race", grouping).notes == (
+        "race: there is no column Ethnicity, so 'race' was read.",
+    )
     years = Manifest(pd.DataFrame({"years": ["5", "50"]}))
     assert harmonise(years, "age", Grouping(column=["aged", "years"])).table["age"].tolist() == [
         "4-19",

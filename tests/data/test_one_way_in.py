@@ -95,10 +95,18 @@ def test_a_pandas_index_does_not_push_the_header_down(tmp_path, names):
     assert beside(tmp_path, "t.csv", frame.to_csv, 3).table.to_dict("list") == frame.to_dict("list")
 
 
+def test_only_a_row_of_empty_cells_stands_for_an_image_with_no_labels(tmp_path):
+    table = beside(tmp_path, "cells.csv", lambda path: path.write_text('sex\nf\n""\n\nm\n'), 3)
+    assert table.table["sex"].fillna("").tolist() == ["f", "", "m"]
+    for name, text in {"short.csv": "sex\nf\nm\n\n", "headless.csv": "f\nf\nm\n\n"}.items():
+        with pytest.raises(InputError, match="has 3 embeddings, but .* has 2 rows"):
+            beside(tmp_path, name, lambda path, text=text: path.write_text(text), 3)
+
+
 @pytest.mark.parametrize(
     ("name", "labels", "kept"),
     [
-        ("age", ["3-9", "None", "999", "-1"], {"3-9"}),
+        ("age", ["3-9", "None", "999", "-1", "888"], {"3-9"}),
         ("gender", [0, 1, -1, 99], {"0", "1"}),
         ("race", ["white", "Unknown", "not specified", "none"], {"white"}),
         ("expression", ["sad", "unlabeled", "None", "-1"], {"sadness"}),

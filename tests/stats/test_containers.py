@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from fairfer_lib import deo, dia, ieat
-from fairfer_lib._utils.containers import check_same_order
+from fairfer_lib import Audit, choose_labels, deo, dia, estimate_deo, guess_groups, ieat
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.stats import kernel
 
@@ -44,13 +43,37 @@ def tables(embeddings, expressions, predictions, groups, subjects, hold=np.asarr
     return (
         dia(embeddings, hold(expressions), embeddings, hold(groups), probe_subjects=hold(subjects), **FEW),
         deo(hold(expressions), hold(predictions), hold(groups), subjects=hold(subjects), **FEW),
+        estimate_deo(hold(expressions), hold(predictions), hold(groups), subjects=hold(subjects)),
     )
+
+
+def audit(embeddings, expressions, predictions, groups, subjects, hold=np.asarray):
+    def labels(**columns):
+        return {name: hold(each) for name, each in (columns | {"coat": groups, "subject": subjects}).items()}
+
+    test = embeddings, labels(expression=expressions, prediction=predictions)
+    probe = embeddings[:, ::-1], labels(expression=predictions)
+    return Audit(test, probe, classes=["neutral", "fear", "anger"], **FEW).table
+
+
+def assert_same_estimates(moved, plain):
+    columns = plain.columns.intersection(
+        ["measure", "control", "expression", "reference", "group", "estimate", "n_reference", "n_group"]
+    )
+    assert plain["estimate"].notna().any()
+    pd.testing.assert_frame_equal(moved[columns], plain[columns])
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(CONTAINERS)))
 def test_any_container_of_labels_gives_the_same_table(seed, name):
     for held, plain in zip(tables(*sample(seed), CONTAINERS[name]), tables(*sample(seed)), strict=True):
         pd.testing.assert_frame_equal(held, plain, check_dtype=False)
+
+
+def test_any_container_of_labels_gives_the_same_audit():
+    plain = audit(*sample(0))
+    for name, hold in CONTAINERS.items():
+        pd.testing.assert_frame_equal(audit(*sample(0), hold), plain, obj=name)
 
 
 @pytest.mark.parametrize(
@@ -73,11 +96,23 @@ def test_any_container_of_embeddings_gives_the_same_result(hold):
 @pytest.mark.parametrize("seed", range(5))
 def test_reordering_rows_changes_no_estimate(seed):
     order = np.random.default_rng(seed).permutation(60)
-    columns = ["expression", "reference", "group", "estimate", "n_reference", "n_group"]
-    for moved, plain in zip(
-        tables(*(each[order] for each in sample(seed))), tables(*sample(seed)), strict=True
-    ):
-        pd.testing.assert_frame_equal(moved[columns], plain[columns])
+    moved, plain = [each[order] for each in sample(seed)], sample(seed)
+    for pair in zip((*tables(*moved), audit(*moved)), (*tables(*plain), audit(*plain)), strict=True):
+        assert_same_estimates(*pair)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_reordering_rows_changes_no_estimate_from_a_few_labels(seed):
+    random = np.random.default_rng(seed)
+    _, expressions, predictions, groups, subjects = sample(seed)
+    guesses = np.eye(3)[groups] * 0.4 + random.dirichlet([1] * 3, 60) * 0.6
+    groups = np.where(random.random(60) < 0.8, groups, None)
+
+    def estimate(rows):
+        given = {"guesses": guesses[rows], "subjects": subjects[rows]}
+        return estimate_deo(expressions[rows], predictions[rows], groups[rows], **given)
+
+    assert_same_estimates(estimate(random.permutation(60)), estimate(np.arange(60)))
 
 
 @pytest.mark.parametrize("hold", [list, pd.Categorical])
@@ -120,11 +155,35 @@ def test_truth_values_are_not_silently_all_wrong_for_numbers():
         deo([0, 1] * 2, np.array([False, True] * 2), list("aabb"))
 
 
-def test_indexes_in_different_orders_are_refused():
-    groups = pd.Series(list("abab"))
-    check_same_order(a=groups, b=groups, c=groups[::-1].to_numpy(), d=groups.set_axis(list("wxyz")), e=None)
-    with pytest.raises(InputError, match="embeddings and groups have the same index in different orders"):
-        check_same_order(embeddings=pd.DataFrame(np.eye(4)), groups=groups.sort_values())
+# Each call takes the embeddings, the expressions, and one column that may come in another order.
+PAIRINGS = {
+    "dia: expressions": lambda x, e, other: dia(x, other, x, e, **FEW),
+    "dia: groups": lambda x, e, other: dia(x, e, x, other, **FEW),
+    "dia: subjects": lambda x, e, other: dia(x, e, x, e, probe_subjects=other, **FEW),
+    "deo: predictions": lambda x, e, other: deo(e, other, e, **FEW),
+    "deo: groups": lambda x, e, other: deo(e, e, other, **FEW),
+    "estimate_deo: groups": lambda x, e, other: estimate_deo(e, e, other),
+    "estimate_deo: guesses": lambda x, e, other: estimate_deo(e, e, e, guesses=other),
+    "choose_labels: labelled": lambda x, e, other: choose_labels(e, e, 12, labelled=other == 0),
+    "guess_groups": lambda x, e, other: guess_groups(x, x, other),
+    "Audit": lambda x, e, other: Audit((x, {"expression": e.map("e{}".format)}), (x, {"coat": other})),
+}
+
+
+@pytest.mark.parametrize("call", PAIRINGS.values(), ids=PAIRINGS)
+def test_indexes_in_different_orders_are_refused(call):
+    embeddings, expressions, _, groups, _ = sample(0)
+    embeddings, expressions, groups = pd.DataFrame(embeddings), pd.Series(expressions), pd.Series(groups)
+    with pytest.raises(InputError, match="have the same index in different orders"):
+        call(embeddings, expressions, groups.sort_values())
+    call(embeddings, expressions, groups.sort_values().loc[expressions.index])
+    call(embeddings, expressions, groups.set_axis(range(100, 160)))
+
+
+def test_guesses_keep_the_index_of_their_embeddings():
+    embeddings, _, _, groups, _ = sample(0)
+    test = pd.DataFrame(embeddings)[::-1]
+    assert guess_groups(test, embeddings, groups).index.equals(test.index)
 
 
 def test_the_kernel_loads_with_nowhere_to_cache_it(monkeypatch):

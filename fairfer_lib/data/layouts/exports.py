@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from unicodedata import normalize
 from urllib.parse import unquote
 
 import pandas as pd
@@ -38,10 +39,10 @@ def _from_label_studio(table: Table) -> None:
     # These are addresses on the tool's server, so the images are looked for by name below the table.
     by_name: dict[str, list[str]] = {}
     for path in find_images(table.path.parent)[0]:
-        by_name.setdefault(Path(path).name, []).append(path)
+        by_name.setdefault(normalize("NFC", Path(path).name), []).append(path)
 
     def candidates(address: str) -> list[str]:
-        relative = unquote(address).rpartition("?d=")[2]
+        relative = normalize("NFC", unquote(address)).rpartition("?d=")[2]
         name = relative.rpartition("/")[2]
         # An upload's name gains eight hexadecimal digits.
         found = by_name.get(name) or by_name.get(re.sub(r"^[0-9a-f]{8}-", "", name), [])

@@ -49,8 +49,8 @@ def _read_list(path: Path) -> Manifest:
     as_labels(table, {"image_name": "path", "expression": "expression", "usage": "split"})
     cells, folders = table.cells, _image_folders(path.parent)
     if any(next(folder.glob("*.png"), None) for folder in folders.values()):
-        places = cells["split"].map(lambda split: f"{folders.get(split, _FOLDERS.get(split))}/")
-        cells["path"] = places + cells["path"]
+        table.refuse(~cells["split"].isin(_FOLDERS), "split", "expected Training, PublicTest or PrivateTest")
+        cells["path"] = cells["split"].map(_FOLDERS | folders).map("{}/".format) + cells["path"]
     elif fer2013.recognise(path.parent):
         images = fer2013.unpacked(path.parent).table
         # The two files have only their order in common.
