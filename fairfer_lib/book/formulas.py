@@ -4,7 +4,10 @@ import re
 from html import escape, unescape
 from typing import Any
 
-_DISPLAYED = re.compile(r'(<div class="math notranslate nohighlight"[^>]*>)\s*\\\[(.*?)\\\]</div>', re.DOTALL)
+_DISPLAYED = re.compile(
+    r'(<div class="math notranslate nohighlight"[^>]*>)\s*(<span class="eqno">.*?</span>)?\\\[(.*?)\\\]</div>',
+    re.DOTALL,
+)
 _TAG = re.compile(r"\\tag\{([\w.]+)\}")
 _TOKEN = re.compile(r"\\(?:left|right)(?![a-zA-Z])\\?.|\\[a-zA-Z]+|\\.|.", re.DOTALL)
 _OPENS = re.compile(r"[{(\[]|\\\{|\\begin|\\lvert|\\lVert|\\left(?![a-zA-Z]).+", re.DOTALL)
@@ -40,9 +43,12 @@ def wrapped(body: str) -> str:
     r"""The page with its formulas in pieces. One with ``\tag{3}`` can be linked to as ``#equation-3``."""
 
     def rewrite(found: re.Match[str]) -> str:
-        formula = unescape(found[2]).strip()
+        formula = unescape(found[3]).strip()
         tags = _TAG.findall(formula)
         number = "".join(f'<span class="fairfer-number" id="equation-{tag}">({tag})</span>' for tag in tags)
+        number = (
+            number or found[2] or ""
+        )  # Sphinx numbers a labelled formula, but the paper's number is better.
         pieces = _boxes(_TAG.sub("", formula), (_SPACES, _RELATIONS, _SIGNS))
         return f'{found[1]}<span class="fairfer-formula">{pieces}</span>{number}</div>'
 

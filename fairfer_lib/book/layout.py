@@ -13,7 +13,7 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib.book.chapters import tagged
 from fairfer_lib.book.exercises import exercise_id
 from fairfer_lib.book.sections import SKIPPED, marker_in
-from fairfer_lib.display.markup import CHART_TYPE, chart_html
+from fairfer_lib.display.markup import CHART_TYPE, chart_html, table_box
 
 WHAT_TO_SEE = "**What to see.**"
 # Longer code is folded, so that a chart stays near the sentence that introduces it.
@@ -106,7 +106,17 @@ def _prepare_outputs(cell: NotebookNode) -> bool:
         if specification := output.get("data", {}).get(CHART_TYPE):
             caption = f'<p class="fairfer-caption mathjax_ignore">{escape(specification["description"])}</p>'
             output.data = {"text/html": caption + chart_html(specification)}
+        elif 'class="dataframe"' in (html := output.get("data", {}).get("text/html", "")):
+            output.data["text/html"] = _as_our_table(html)
     skipped = any(map(_says_skipped, cell.outputs))
     if skipped or is_folded(cell):
         cell.metadata.tags = [*cell.metadata.get("tags", ()), "hide-input"]
     return skipped
+
+
+def _as_our_table(html: str) -> str:
+    """pandas' own drawing of a table, in a box that scrolls and keeps the index in view."""
+    if "fairfer-table" in html:
+        return html
+    first_row = html.partition("<tbody>")[2].partition("</tr>")[0]
+    return table_box(html[html.index("<table") : html.rindex("</div>")], keys=first_row.count("<th"))

@@ -3,11 +3,14 @@
 import json
 import re
 from html import escape
+from importlib.metadata import version
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+
+from fairfer_lib._utils.files import atomic_path, cache_root
 
 CHART_TYPE = "application/vnd.vegalite.v5+json"
 WEB = Path(__file__).with_name("web")
@@ -26,13 +29,22 @@ def chart_html(specification: dict[str, Any]) -> str:
 
 def chart_script() -> str:
     """Vega and all that a page's charts and tables need, so that they draw and fit with no network."""
-    import vl_convert
-
     style = json.dumps((WEB / "figures.css").read_text(encoding="utf-8"))
     ours = [(WEB / name).read_text(encoding="utf-8") for name in SCRIPTS]
     ours.append(f'addTo(document.head, "style", {{ textContent: {style} }});')
     # Top-level names would clash with Sphinx's, so each part gets a scope of its own.
-    return "".join(f"(() => {{{part}\n}})();\n" for part in (vl_convert.javascript_bundle(), "\n".join(ours)))
+    return "".join(f"(() => {{{part}\n}})();\n" for part in (_vega(), "\n".join(ours)))
+
+
+def _vega() -> str:
+    """Kept in the cache, because bundling takes seconds."""
+    kept = cache_root() / "scripts" / f"vega-{version('vl-convert-python')}.js"
+    if not kept.exists():
+        import vl_convert
+
+        with atomic_path(kept) as partial:
+            partial.write_text(vl_convert.javascript_bundle(), encoding="utf-8")
+    return kept.read_text(encoding="utf-8")
 
 
 def note_html(kind: str, lead: str = "", rest: str = "") -> str:
@@ -62,7 +74,11 @@ def table_html(table: pd.DataFrame, *, digits: int = 3, index: bool = False) -> 
         body = table.astype(object).map(cell).to_html(index=index, border=0, justify="left", sparsify=False)
     words = takewhile(lambda kind: not pd.api.types.is_numeric_dtype(kind), table.dtypes)
     keys = table.index.nlevels if index else max(len(list(words)), 1)
-    return f'<div class="fairfer-table mathjax_ignore" tabindex="0" data-keys="{keys}">{body}</div>'
+    return table_box(body, keys)
+
+
+def table_box(table: str, keys: int) -> str:
+    return f'<div class="fairfer-table mathjax_ignore" tabindex="0" data-keys="{keys}">{table}</div>'
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:

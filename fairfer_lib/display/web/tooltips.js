@@ -3,9 +3,10 @@
 const FINGER_REACH = 24;
 const tooltip = Object.assign(document.createElement("div"), { className: "fairfer-tooltip", role: "status", hidden: true });
 
-function showTooltip({ clientX, clientY }, value) {
+function showTooltip(event, value) {
   tooltip.hidden = value == null || value === "";
   if (tooltip.hidden) return;
+  const { clientX, clientY } = event;
   const rows = typeof value === "object" ? Object.entries(value).map((pair) => pair.join(": ")) : [value];
   tooltip.textContent = rows.join("\n");
   tooltip.style.left = 0;
