@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ import torch
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.images import refuse_damaged
-from fairfer_lib.models.pictures import Picture
+from fairfer_lib.models.pictures import File, Picture
 from fairfer_lib.models.preprocessing import Preprocessing
-from fairfer_lib.models.threads import map_ahead
+from fairfer_lib.models.threads import on_own_thread
 
 
 class Batch(NamedTuple):
@@ -35,12 +36,14 @@ class Decoder:
 
     def batches(self, groups: Iterable[Sequence[int]]) -> Iterator[Batch]:
         """One batch for each group of rows."""
-        with ThreadPoolExecutor(self.threads) as pool, ThreadPoolExecutor(1) as beside:
-            if self.device.type == "cpu":
-                # Decoding beside the model would take its cores, and OpenMP crawls when it must share.
-                yield from (self.decode(rows, pool) for rows in groups)
-            else:
-                yield from map_ahead(beside, lambda rows: self.decode(rows, pool), groups, ahead=1)
+        with ThreadPoolExecutor(self.threads) as pool:
+            batches = (self.decode(rows, pool) for rows in groups)
+            # On the CPU, decoding beside the model would take its cores, and OpenMP crawls when it must share.
+            yield from batches if self.device.type == "cpu" else on_own_thread(batches)
+
+    def batches_of(self, files: Iterator[File], size: int) -> Iterator[Batch]:
+        """Batches of files that are still being found."""
+        return self.batches(iter(lambda: [row for row, _ in islice(files, size)], []))
 
     def decode(self, rows: Sequence[int], pool: ThreadPoolExecutor) -> Batch:
         shares = pool.map(self._read, np.array_split(np.asarray(rows, int), self.threads))

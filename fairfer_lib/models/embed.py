@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +16,9 @@ from fairfer_lib._utils.files import atomic_path, fingerprint
 from fairfer_lib.data.labels import canonical_expression
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.models.kinds import load_network, source_fingerprint
-from fairfer_lib.models.pictures import content_keys, pictures_in
+from fairfer_lib.models.pictures import File, content_key, pictures_in, read_files
 from fairfer_lib.models.spec import ModelSpec
-from fairfer_lib.models.store import Results, embeddings_root
+from fairfer_lib.models.store import Results, embeddings_root, stored_keys
 
 if TYPE_CHECKING:
     from fairfer_lib.models.network import Network
@@ -46,7 +48,7 @@ def embed(
     card = _read_card(card_path)
     if card:
         job.look_up(card)
-    if not card or job.results.missing():
+    if not card or job.lacking:
         network = load_network(spec)
         loaded = network.card()
         if loaded != card:
@@ -80,39 +82,58 @@ class Job:
         self.manifest, self.crop = manifest, float(crop)
         self.device, self.batch_size, self.progress = device, batch_size, progress
         self.fast_gpu = fast_gpu_wanted(fast_gpu)
-        pictures = pictures_in(manifest.table, crop)
-        self.keys = content_keys(pictures)
-        self.distinct = dict(zip(self.keys, pictures, strict=True))
+        self.pictures = pictures_in(manifest.table, crop)
+        self.lacking: Iterator[File] | None = None
         self.model: list[object] = []
 
     def _folder(self, precision: str) -> Path:
         return embeddings_root() / fingerprint(self.model, self.crop, precision)
 
     def look_up(self, card: dict[str, Any]) -> None:
-        """Take from the cache what it holds for this model."""
+        """Read files up to the first that the cache lacks for this model. ``lacking`` goes on from there."""
         # Predictions are stored as numbers: classes may be renamed, but not added or dropped.
         model = [card["model"], len(card["classes"])]
         if model != self.model:
-            self.model, self.results = model, Results(list(self.distinct))
+            self.model, self.results = model, Results(len(self.pictures))
+            files = self._scan()
+            first = next(files, None)
+            self.lacking = chain([first], files) if first else None
+
+    def _scan(self) -> Iterator[File]:
+        """Read each file once, and yield those to embed. At the end, the cache has supplied the others."""
         # Full precision serves either request; half precision serves only those who asked for it.
-        self.results.read(map(self._folder, ["full", "half"] if self.fast_gpu else ["full"]))
+        shards = stored_keys(map(self._folder, ["full", "half"] if self.fast_gpu else ["full"]))
+        stored, cached = set(chain(*shards.values())), {}
+        self.first_row: dict[str, int] = {}
+        for row, content in read_files(self.pictures, range(len(self.pictures))):
+            key = content_key(self.pictures[row], content)
+            self.results.keys.append(key)
+            if self.first_row.setdefault(key, row) != row:
+                continue
+            if key in stored:
+                cached[key] = row
+            else:
+                yield row, content
+        yield from read_files(self.pictures, self.results.read(shards, cached))
 
     def finish(self, network: "Network", label: str) -> None:
         """Compute, and add to the cache, whatever it lacked."""
         from fairfer_lib.models.inference import Inference
 
-        if self.results.missing():
+        if self.lacking:
             inference = Inference(network, self.device, self.batch_size, self.fast_gpu)
             folder = self._folder("half" if inference.fast else "full")
             inference.fill(
-                self.results, list(self.distinct.values()), folder, label if self.progress else None
+                self.results, self.pictures, self.lacking, folder, label if self.progress else None
             )
+            self.lacking = None
 
     def table(self, card: dict[str, Any], description: str, target: str) -> EmbeddingTable:
         embeddings, predicted = self.results.embeddings, self.results.predicted
-        if len(self.distinct) < len(self.keys):
-            rows = pd.Index(list(self.distinct)).get_indexer(self.keys)
-            embeddings, predicted = embeddings[rows], predicted[rows]
+        if len(self.first_row) < len(self.pictures):
+            originals = np.array([self.first_row[key] for key in self.results.keys])
+            copies = np.flatnonzero(originals != np.arange(len(originals)))
+            self.results.fill(copies, embeddings[originals[copies]], predicted[originals[copies]])
         classes = card["classes"]
         if target == "expression":
             classes = [canonical_expression(name) for name in classes]
@@ -125,7 +146,7 @@ class Job:
             "classes": classes,
             "target": target,
             "crop": self.crop,
-            "images": fingerprint(self.keys),
+            "images": fingerprint(self.results.keys),
             "versions": card["versions"] | {"fairfer": version("fairfer-lib")},
         }
         notes = (*self.manifest.notes, *card["notes"])

@@ -15,10 +15,10 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib.models import timm_models
 from fairfer_lib.models.augment import augment
-from fairfer_lib.models.batches import Decoder, in_groups
-from fairfer_lib.models.devices import choose_device, halved, out_of_memory
+from fairfer_lib.models.batches import in_groups
+from fairfer_lib.models.devices import choose_device, halved, out_of_memory, to_device
 from fairfer_lib.models.examples import Examples
-from fairfer_lib.models.gpu_decoding import DeviceDecoder
+from fairfer_lib.models.gpu_decoding import decoder_for
 from fairfer_lib.models.network import seeded
 from fairfer_lib.models.preprocessing import Preprocessing
 from fairfer_lib.models.recipe import Recipe
@@ -33,10 +33,10 @@ class Training:
         self.examples, self.recipe = examples, recipe
         self.device = choose_device(device)
         self.learn_rows, self.held_rows = examples.split(recipe.validation, recipe.seed)
-        self.labels = torch.tensor(examples.labels, device=self.device)
+        self.labels = torch.tensor(examples.labels)
         # Every class counts equally in the loss, and every image is still seen once in an epoch.
         counts = self.labels[self.learn_rows].bincount()
-        self.class_weights = counts.sum() / (len(counts) * counts)
+        self.class_weights = (counts.sum() / (len(counts) * counts)).to(self.device)
 
         own = timm_models.configuration(recipe.architecture)
         defaults = {
@@ -48,8 +48,8 @@ class Training:
             update={name: value for name, value in defaults.items() if getattr(recipe.input, name) is None}
         )
         self.preprocessing = Preprocessing(self.input)
-        decoder = DeviceDecoder if fast_gpu and self.device.type == "cuda" else Decoder
-        self.decoder = decoder(examples.pictures, self.preprocessing, self.device)
+        fast = fast_gpu and self.device.type == "cuda"
+        self.decoder = decoder_for(examples.pictures, self.preprocessing, self.device, fast)
         self.pixels: torch.Tensor | None = None
 
         with seeded(recipe.seed):
@@ -119,11 +119,14 @@ class Training:
 
     def _batches(self, groups: Sequence[Any]) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         if self.pixels is not None:
-            yield from ((self.pixels[rows].to(self.device), self.labels[rows]) for rows in groups)
+            yield from (self._on_device(self.pixels[rows], rows) for rows in groups)
             return
         for rows, pixels in self.decoder.batches(groups):
             self.decoder.report_faults()
-            yield pixels.to(self.device), self.labels[rows]
+            yield self._on_device(pixels, rows)
+
+    def _on_device(self, pixels: torch.Tensor, rows: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        return to_device(pixels, self.device), to_device(self.labels[rows], self.device)
 
     def _epoch(self, epoch: int, bar: tqdm) -> float:
         # Each epoch has random numbers of its own, so a resumed run draws what an unbroken one would.

@@ -1,63 +1,107 @@
 """JPEG decoding and resizing on the device, to within a level or so of what Pillow gives."""
 
-import io
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from itertools import islice
+from typing import NamedTuple
 
 import torch
-from PIL import ExifTags, Image
 from torch.nn import functional
-from torchvision.io import ImageReadMode, decode_jpeg
 
 from fairfer_lib.models.batches import Batch, Decoder
-from fairfer_lib.models.pictures import Picture
+from fairfer_lib.models.jpeg_headers import Window, plain_window
+from fairfer_lib.models.pictures import File, Picture, read_files
 from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.models.threads import on_own_thread
 
-LARGEST = 4_000_000  # Pixels. A whole batch is on the device at full size before it is resized.
 LUMA = (0.299, 0.587, 0.114)
-END_OF_IMAGE = b"\xff\xd9"
 
-Window = tuple[int, int, int, int]
+
+class Parcel(NamedTuple):
+    """The files of one batch: the plain JPEGs, by row and as nvJPEG takes them, and the rows of the others."""
+
+    windows: dict[int, Window]
+    encoded: list[torch.Tensor]
+    others: list[int]
+
+
+def decoder_for(
+    pictures: Sequence[Picture], preprocessing: Preprocessing, device: torch.device, fast: bool
+) -> Decoder:
+    if fast and preprocessing.resizes_on_device():
+        try:
+            return DeviceDecoder(pictures, preprocessing, device)
+        except ImportError:
+            warnings.warn("this torchvision cannot decode JPEGs, so Pillow does it on the CPU", stacklevel=1)
+    return Decoder(pictures, preprocessing, device)
 
 
 class DeviceDecoder(Decoder):
-    """Decodes plain JPEGs with torchvision (nvJPEG, under CUDA), and leaves all else to the image loader."""
+    """Decodes plain JPEGs with torchvision (nvJPEG, under CUDA), and leaves all else to the image loader.
+
+    One thread reads and sorts the files, a second feeds the decoder, and the caller's runs the model.
+    """
 
     def __init__(
         self, pictures: Sequence[Picture], preprocessing: Preprocessing, device: torch.device
     ) -> None:
+        # Deprecated since torchvision 0.29, so nothing else may depend on it.
+        from torchvision.io import ImageReadMode, decode_jpeg
+
         super().__init__(pictures, preprocessing, device)
+        self.decode_jpegs = lambda encoded: decode_jpeg(encoded, ImageReadMode.RGB, self.device)
         # Work on a stream of its own overlaps the forward pass.
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
-    def decode(self, rows: Sequence[int], pool: ThreadPoolExecutor) -> Batch:
-        if not self.preprocessing.resizes_on_device():
-            return super().decode(rows, pool)
-        plain = {int(row): found for row in rows if (found := plain_jpeg(self.pictures[row]))}
+    def batches(self, groups: Iterable[Sequence[int]]) -> Iterator[Batch]:
+        return self._decoded(self._parcel(read_files(self.pictures, map(int, rows))) for rows in groups)
+
+    def batches_of(self, files: Iterator[File], size: int) -> Iterator[Batch]:
+        return self._decoded(iter(lambda: self._parcel(islice(files, size)), Parcel({}, [], [])))
+
+    def _decoded(self, parcels: Iterator[Parcel]) -> Iterator[Batch]:
+        with ThreadPoolExecutor(self.threads) as pool:
+            yield from on_own_thread(self._unpack(parcel, pool) for parcel in on_own_thread(parcels))
+
+    def _parcel(self, files: Iterable[File]) -> Parcel:
+        windows, contents, others = {}, [], []
+        for row, content in files:
+            window = plain_window(self.pictures[row], content)
+            if window is None:
+                others.append(row)
+            else:
+                windows[row] = window
+                contents.append(content)
+        if not contents:
+            return Parcel({}, [], others)
+        joined = torch.frombuffer(bytearray().join(contents), dtype=torch.uint8)
+        return Parcel(windows, list(joined.split_with_sizes(list(map(len, contents)))), others)
+
+    def _unpack(self, parcel: Parcel, pool: ThreadPoolExecutor) -> Batch:
         with torch.cuda.stream(self.stream):
             try:
-                parts = self._decode_plain(plain) if plain else []
+                parts, rest = self._decode_plain(parcel) if parcel.windows else [], parcel.others
             except RuntimeError:  # A damaged file, or too little memory. The loader can tell which file.
-                parts, plain = [], {}
-            others = super().decode([row for row in rows if row not in plain], pool)
-            parts += [others] if others.rows else []
+                parts, rest = [], [*parcel.windows, *parcel.others]
+            if rest and (others := self.decode(rest, pool)).rows:
+                parts.append(others)
             if not parts:
-                return others
+                return Batch([], torch.empty(0))
             pixels = torch.cat([part.pixels.to(self.device) for part in parts])
         if self.stream:
             self.stream.synchronize()
             pixels.record_stream(torch.cuda.default_stream(self.device))
         return Batch([row for part in parts for row in part.rows], pixels)
 
-    def _decode_plain(self, plain: dict[int, tuple[bytearray, Window]]) -> list[Batch]:
-        encoded = [torch.frombuffer(content, dtype=torch.uint8) for content, _ in plain.values()]
-        decoded = decode_jpeg(encoded, ImageReadMode.RGB, self.device)
+    def _decode_plain(self, parcel: Parcel) -> list[Batch]:
         # Images of one size are resized in one call.
         by_size: defaultdict[torch.Size, dict[int, torch.Tensor]] = defaultdict(dict)
-        for (row, (_, (left, top, right, bottom))), image in zip(plain.items(), decoded, strict=True):
-            kept = image[:, top:bottom, left:right]
+        for (row, window), image in zip(
+            parcel.windows.items(), self.decode_jpegs(parcel.encoded), strict=True
+        ):
+            kept = image[:, *window] if window else image
             by_size[kept.shape][row] = kept
         return [
             Batch(list(alike), self._resize(torch.stack([*alike.values()]))) for alike in by_size.values()
@@ -76,20 +120,3 @@ class DeviceDecoder(Decoder):
             )
             pixels = pixels.add_(0.5).floor_().clamp_(0, 255)
         return pixels.to(torch.uint8)
-
-
-def plain_jpeg(picture: Picture) -> tuple[bytearray, Window] | None:
-    """The bytes and the part to keep, if the file is a whole, upright JPEG that holds its face box."""
-    try:
-        content = Path(picture.path).read_bytes()
-        with Image.open(io.BytesIO(content), formats=["JPEG"]) as image:
-            upright = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
-    x, y, width, height = (round(side) for side in picture.box or (0, 0, *image.size))
-    inside = 0 <= x < x + width <= image.width and 0 <= y < y + height <= image.height
-    ordinary = image.mode in ("RGB", "L") and image.width * image.height <= LARGEST
-    if not (upright and inside and ordinary and content.endswith(END_OF_IMAGE)):
-        return None
-    left, top, right, bottom = picture.centre(width, height)
-    return bytearray(content), (x + left, y + top, x + right, y + bottom)

@@ -1,9 +1,11 @@
 """The loop that takes batches through a network, and saves results as it goes."""
 
 import math
+import statistics
 import time
 import warnings
-from collections.abc import Generator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,12 @@ import torch
 from tqdm import tqdm
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.models.batches import Decoder, in_groups
-from fairfer_lib.models.devices import choose_device, halved, out_of_memory
+from fairfer_lib.models.batches import Batch, Decoder, in_groups
+from fairfer_lib.models.devices import choose_device, halved, out_of_memory, to_device
 from fairfer_lib.models.folding import fold_batch_norm
-from fairfer_lib.models.gpu_decoding import DeviceDecoder
+from fairfer_lib.models.gpu_decoding import decoder_for
 from fairfer_lib.models.network import Network
-from fairfer_lib.models.pictures import Picture
+from fairfer_lib.models.pictures import File, Picture
 from fairfer_lib.models.store import Results, ShardWriter
 from fairfer_lib.models.threads import map_ahead, one_core_each
 
@@ -31,6 +33,27 @@ COMPILE_SAVING = 0.4
 TIMED_BATCHES = 5
 
 Answers = tuple[list[int], np.ndarray, np.ndarray]  # Rows, their embeddings and their class numbers.
+
+
+class Pending:
+    """A batch's embeddings, class numbers and finite rows, on their way back from the device."""
+
+    def __init__(self, parts: list[tuple[torch.Tensor, ...]], device: torch.device, half: bool) -> None:
+        cuda, self.half = device.type == "cuda", half
+        joined = parts[0] if len(parts) == 1 else map(torch.cat, zip(*parts, strict=True))
+        self.tensors = [tensor.to("cpu", non_blocking=cuda) for tensor in joined]
+        # The copies hold nothing until the device has reached this point in its queue.
+        self.arrived = torch.cuda.current_stream(device).record_event() if cuda else None
+
+    def result(self) -> tuple[np.ndarray, np.ndarray]:
+        """The embedding and the number of the predicted class of each image."""
+        if self.arrived:
+            self.arrived.synchronize()
+        embeddings, predicted, finite = (tensor.numpy() for tensor in self.tensors)
+        if not finite.all():
+            advice = "try without half precision" if self.half else "check its weights and its input"
+            raise InputError(f"the model gives NaN or infinite embeddings: {advice}")
+        return embeddings, predicted
 
 
 class Inference:
@@ -54,20 +77,41 @@ class Inference:
         cores = 1 if self.batch_per_core else torch.get_num_threads()
         return min(CPU_BATCH, math.ceil(cores * PIXELS_PER_CORE / self.network.preprocessing.area()))
 
-    def fill(self, results: Results, pictures: Sequence[Picture], folder: Path, label: str | None) -> None:
-        """Embed the pictures that ``results`` lacks, keeping each finished stretch in ``folder``."""
-        decoder = (DeviceDecoder if self.fast else Decoder)(pictures, self.network.preprocessing, self.device)
-        missing = results.missing()
-        schedule = self._side_by_side if self.batch_per_core else self._in_turn
+    def fill(
+        self,
+        results: Results,
+        pictures: Sequence[Picture],
+        files: Iterator[File],
+        folder: Path,
+        label: str | None,
+    ) -> None:
+        """Embed ``files``, which are some of the pictures, keeping each finished stretch in ``folder``."""
+        decoder = decoder_for(pictures, self.network.preprocessing, self.device, self.fast)
+        # A GPU starts on the first files while the rest are read. A CPU has no idle cores to gain by that.
+        streaming = self.fast or self.device.type != "cpu"
+        if streaming:
+            total, answers = (
+                len(pictures),
+                self._in_turn(decoder.batches_of(files, self.batch_size), len(pictures)),
+            )
+        else:
+            missing = [row for row, _ in files]
+            total, groups = len(missing), in_groups(missing, self.batch_size)
+            answers = (
+                self._side_by_side(decoder, groups)
+                if self.batch_per_core
+                else self._in_turn(decoder.batches(groups), total)
+            )
         with (
-            tqdm(total=len(missing), desc=label, unit=" images", disable=label is None, mininterval=1) as bar,
+            tqdm(total=total, desc=label, unit=" images", disable=label is None, mininterval=1) as bar,
             ShardWriter(results, folder) as shards,
-            closing(schedule(decoder, in_groups(missing, self.batch_size))) as answers,
+            closing(answers),
         ):
             for rows, embeddings, predicted in answers:
                 results.fill(rows, embeddings, predicted)
                 shards.add(rows)
-                bar.update(len(rows))
+                bar.update(max(rows[-1] + 1 - bar.n, 0) if streaming else len(rows))
+            bar.update(total - bar.n)
         decoder.report_faults()
 
     def _side_by_side(self, decoder: Decoder, groups: list[Sequence[int]]) -> Generator[Answers, None, None]:
@@ -75,28 +119,36 @@ class Inference:
 
         def answer(group: Sequence[int]) -> Answers | None:
             rows, pixels = decoder.decode_here(group)
-            return (rows, *self(pixels)) if rows else None
+            return (rows, *self(pixels).result()) if rows else None
 
         ahead = 2 * torch.get_num_threads()
         with one_core_each() as pool:
             yield from filter(None, map_ahead(pool, answer, groups, ahead))
 
-    def _in_turn(self, decoder: Decoder, groups: list[Sequence[int]]) -> Generator[Answers, None, None]:
+    def _in_turn(self, batches: Iterator[Batch], row_count: int) -> Generator[Answers, None, None]:
+        """Each batch is queued before the one before it is waited for, so a GPU always has work."""
         seconds: list[float] = []
-        for rows, pixels in decoder.batches(groups):
+        queued: deque[tuple[list[int], Pending]] = deque()
+        for rows, pixels in batches:
             if not rows:
                 continue
             started = time.perf_counter()
-            embeddings, predicted = self(pixels)
+            queued.append((rows, self(pixels)))
+            if len(queued) > 1:
+                earlier, pending = queued.popleft()
+                yield earlier, *pending.result()
             seconds.append(time.perf_counter() - started)
-            yield rows, embeddings, predicted
-            if self.fast and len(seconds) == TIMED_BATCHES and compiling_repays(seconds, len(groups)):
+            # The rows that are still to be read are taken to be as often in the cache as those so far.
+            expected = len(seconds) * row_count / (max(rows) + 1)
+            if self.fast and len(seconds) == TIMED_BATCHES and compiling_repays(seconds, expected):
                 self._compile(pixels)
+        for rows, pending in queued:
+            yield rows, *pending.result()
 
     def _compile(self, pixels: torch.Tensor) -> None:
         self.compiled = torch.compile(self.module, dynamic=False)
         try:
-            self(pixels)  # The compiler runs, and so can fail, only on the first call.
+            self(pixels).result()  # The compiler runs, and so can fail, only on the first call.
         except InputError as error:
             self.compiled = None
             warnings.warn(
@@ -104,12 +156,13 @@ class Inference:
             )
 
     @torch.inference_mode()
-    def __call__(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """The embedding and the number of the predicted class of each image."""
+    def __call__(self, pixels: torch.Tensor) -> Pending:
+        """Queue the work on a batch, without waiting for the device."""
         while True:
             try:
-                embeddings, predicted = zip(*map(self._forward, pixels.split(self.batch_size)), strict=True)
-                return np.concatenate(embeddings), np.concatenate(predicted)
+                return Pending(
+                    list(map(self._forward, pixels.split(self.batch_size))), self.device, self.fast
+                )
             except InputError:
                 raise
             except (RuntimeError, ValueError, AssertionError) as error:
@@ -120,8 +173,8 @@ class Inference:
                     ) from error
                 self.batch_size = halved(min(self.batch_size, len(pixels)))
 
-    def _forward(self, pixels: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
-        inputs = self.network.preprocessing.normalise(pixels.to(self.device))
+    def _forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        inputs = self.network.preprocessing.normalise(to_device(pixels, self.device))
         # A short batch would be compiled all over again.
         module = self.module if self.compiled is None or len(pixels) < self.batch_size else self.compiled
         with torch.autocast(self.device.type, torch.float16, enabled=self.fast):
@@ -129,18 +182,16 @@ class Inference:
         classes = self.network.classes
         if not torch.is_tensor(embeddings) or (classes and not torch.is_tensor(scores)):
             raise InputError("the model must return one tensor, with a row for each image")
-        embeddings = embeddings.flatten(1).float().cpu().numpy()
-        if not np.isfinite(embeddings).all():
-            advice = "try without half precision" if self.fast else "check its weights and its input"
-            raise InputError(f"the model gives NaN or infinite embeddings: {advice}")
+        embeddings = embeddings.flatten(1).float()
+        finite = embeddings.isfinite().all(1)
         if not classes:
-            return embeddings, np.zeros(len(pixels), int)
+            return embeddings, torch.zeros_like(finite, dtype=torch.long), finite
         scores = scores.flatten(1)
         if scores.shape[1] != len(classes):
             raise InputError(f"the model has {scores.shape[1]} outputs, but {len(classes)} classes are named")
-        return embeddings, scores.argmax(1).cpu().numpy()
+        return embeddings, scores.argmax(1), finite
 
 
-def compiling_repays(seconds: Sequence[float], batches: int) -> bool:
-    """Whether the rest of ``batches`` is long enough, judged by the quickest so far: the first are slow."""
-    return min(seconds) * (batches - len(seconds)) * COMPILE_SAVING > COMPILE_SECONDS
+def compiling_repays(seconds: Sequence[float], batches: float) -> bool:
+    """Whether the rest of ``batches`` is long enough, judged by the median so far: the first are slow."""
+    return statistics.median(seconds) * (batches - len(seconds)) * COMPILE_SAVING > COMPILE_SECONDS

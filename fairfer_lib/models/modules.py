@@ -124,7 +124,7 @@ def _behaviour(network: Network, device: str | None) -> list[list[float]]:
     assert isinstance(preprocessing.geometry, tuple)
     shape = (2, 1 if preprocessing.greyscale else 3, *preprocessing.geometry)
     noise = torch.randint(256, shape, dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    return [answer.tolist() for answer in Inference(network, device, None, fast_gpu=False)(noise)]
+    return [answer.tolist() for answer in Inference(network, device, None, fast_gpu=False)(noise).result()]
 
 
 def _manifest(images: str | Path | Sequence[str | Path] | Manifest, split: str | None) -> Manifest:

@@ -1,13 +1,20 @@
 """The part of an image file that a model sees, and a name for it that depends on content alone."""
 
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 from PIL import Image
 
-from fairfer_lib._utils.files import file_fingerprint, fingerprint
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.data.images import check_images, load_image
 from fairfer_lib.data.manifest import BOX_COLUMNS
+
+READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+File = tuple[int, bytes]  # A picture's row, and the content of its file.
 
 
 class Picture(NamedTuple):
@@ -38,14 +45,35 @@ def pictures_in(table: pd.DataFrame, crop: float = 1.0) -> list[Picture]:
     ]
 
 
-def content_keys(pictures: list[Picture]) -> list[str]:
-    """Fingerprints of each file's bytes and face box."""
+def read_files(pictures: Sequence[Picture], rows: Iterable[int]) -> Iterator[File]:
+    for row in rows:
+        try:
+            content = _read(pictures[row].path)
+        except OSError:
+            check_images([picture.path for picture in pictures])  # Lists every fault, not only this one.
+            raise
+        yield row, content
+
+
+def _read(path: str) -> bytes:
+    # A file object makes twice the system calls, which are most of the cost of a small file.
+    descriptor = os.open(path, READ_BYTES)
     try:
-        files = [file_fingerprint(picture.path) for picture in pictures]
-    except OSError:
-        check_images([picture.path for picture in pictures])  # Lists every fault, not only this one.
-        raise
+        blocks = []
+        while block := os.read(descriptor, 1 << 16):
+            blocks.append(block)
+        return b"".join(blocks)
+    finally:
+        os.close(descriptor)
+
+
+def content_key(picture: Picture, content: bytes) -> str:
+    """A fingerprint of a file's bytes and face box."""
+    file = hashlib.sha256(content).hexdigest()[:20]
+    return file if picture.box is None else fingerprint(file, picture.box)
+
+
+def content_keys(pictures: Sequence[Picture]) -> list[str]:
     return [
-        file if picture.box is None else fingerprint(file, picture.box)
-        for file, picture in zip(files, pictures, strict=True)
+        content_key(pictures[row], content) for row, content in read_files(pictures, range(len(pictures)))
     ]

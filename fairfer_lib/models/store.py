@@ -1,9 +1,11 @@
 """The embedding cache: one folder for each model and setting, holding shards that are never edited."""
 
+import threading
 import time
 import zipfile
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -15,43 +17,51 @@ VERSION = 1
 # A shard is written after this many images or seconds, which bounds what a killed run loses.
 SHARD_IMAGES = 2048
 SHARD_SECONDS = 20
+# What a shard raises if it was damaged since it was written. Its images are then embedded again.
+DAMAGED = (zipfile.BadZipFile, ValueError, EOFError, FileNotFoundError)
 
 
 def embeddings_root() -> Path:
     return cache_root() / "embeddings" / f"v{VERSION}"
 
 
+def stored_keys(folders: Iterable[Path]) -> dict[Path, list[str]]:
+    """The content keys in each shard of ``folders``."""
+    found = {}
+    for path in (path for folder in folders for path in sorted(folder.glob("*.npz"))):
+        with suppress(*DAMAGED), path.open("rb") as stream, np.load(stream) as shard:
+            found[path] = shard["keys"].astype(str).tolist()
+    return found
+
+
 class Results:
-    """Embeddings and predicted class numbers for a list of distinct content keys, filled in any order."""
+    """Embeddings and predicted class numbers of ``count`` rows, filled in any order and from any thread."""
 
-    def __init__(self, keys: list[str]) -> None:
-        self.keys = keys
-        self.done = np.zeros(len(keys), bool)
-        self.predicted = np.zeros(len(keys), np.int32)
-        self.embeddings = np.empty((len(keys), 0), np.float32)
-
-    def missing(self) -> list[int]:
-        return np.flatnonzero(~self.done).tolist()
+    def __init__(self, count: int) -> None:
+        self.keys: list[str] = []  # Of the rows that have been read so far.
+        self.predicted = np.zeros(count, np.int32)
+        self.embeddings = np.empty((count, 0), np.float32)
+        self.lock = threading.Lock()
 
     def fill(self, rows: np.ndarray | list[int], embeddings: np.ndarray, predicted: np.ndarray) -> None:
-        if not self.done.any():
-            self.embeddings = np.empty((len(self.keys), embeddings.shape[1]), np.float32)
-        self.embeddings[rows], self.predicted[rows], self.done[rows] = embeddings, predicted, True
+        with self.lock:
+            if not self.embeddings.size:
+                self.embeddings = np.empty((len(self.predicted), embeddings.shape[1]), np.float32)
+            self.embeddings[rows], self.predicted[rows] = embeddings, predicted
 
-    def read(self, folders: Iterable[Path]) -> None:
-        """Take whatever is still missing from the shards in ``folders``."""
-        row_of = {key.encode(): row for row, key in enumerate(self.keys)}
-        for path in (path for folder in folders for path in sorted(folder.glob("*.npz"))):
-            if self.done.all():
-                return
-            try:
-                with path.open("rb") as stream, np.load(stream) as shard:
-                    rows = np.array([row_of.get(key, -1) for key in shard["keys"].tolist()])
-                    wanted = (rows >= 0) & ~self.done[rows]
-                    if wanted.any():
-                        self.fill(rows[wanted], shard["embeddings"][wanted], shard["predicted"][wanted])
-            except (zipfile.BadZipFile, ValueError, EOFError, FileNotFoundError):
-                continue  # Damaged since it was written: its images are embedded again.
+    def read(self, shards: dict[Path, list[str]], wanted: dict[str, int]) -> list[int]:
+        """Fill the row of each ``wanted`` key from the first shard that has it. Returns the rows left over."""
+        wanted = dict(wanted)
+        for path, keys in shards.items():
+            places = {key: place for place, key in enumerate(keys) if key in wanted}
+            if not places:
+                continue
+            with suppress(*DAMAGED), path.open("rb") as stream, np.load(stream) as shard:
+                embeddings, predicted = (
+                    shard[name][[*places.values()]] for name in ("embeddings", "predicted")
+                )
+                self.fill([wanted.pop(key) for key in places], embeddings, predicted)
+        return list(wanted.values())
 
     def write(self, folder: Path, rows: list[int]) -> None:
         keys = [self.keys[row] for row in rows]

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from itertools import count, takewhile
+from typing import Any, TypeVar
 
 import torch
 
@@ -23,6 +24,14 @@ def map_ahead(
             yield started.popleft().result()
     while started:
         yield started.popleft().result()
+
+
+def on_own_thread(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, each made on another thread while the caller works on the one before."""
+    end: Any = object()
+    with ThreadPoolExecutor(1) as pool:
+        made = map_ahead(pool, lambda _: next(items, end), count(), ahead=1)
+        yield from takewhile(lambda item: item is not end, made)
 
 
 @contextmanager

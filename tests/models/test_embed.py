@@ -211,7 +211,9 @@ def test_the_command_overwrites_only_its_own_tables(spec, tmp_path, capsys):
 
 
 def test_running_out_of_memory_halves_the_batch(images, spec, monkeypatch, tmp_path):
-    monkeypatch.setattr(Inference, "_side_by_side", Inference._in_turn)  # As on a GPU.
+    monkeypatch.setattr(  # As on a GPU.
+        Inference, "_side_by_side", lambda self, decoder, groups: self._in_turn(decoder.batches(groups), 48)
+    )
     expected = embed(images, spec)
     monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "another cache"))
     forward, tried, room = Inference._forward, [], 10

@@ -1,5 +1,7 @@
 """The logic of the fast GPU path, run on the CPU."""
 
+import io
+import threading
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -9,10 +11,14 @@ import pytest
 import torch
 from PIL import Image
 
-from fairfer_lib.models import inference
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.models import gpu_decoding, inference
+from fairfer_lib.models import pictures as picture_files
 from fairfer_lib.models.batches import Decoder
 from fairfer_lib.models.embed import embed
-from fairfer_lib.models.gpu_decoding import DeviceDecoder, plain_jpeg
+from fairfer_lib.models.gpu_decoding import DeviceDecoder, decoder_for
+from fairfer_lib.models.jpeg_headers import plain_window
 from fairfer_lib.models.network import seeded
 from fairfer_lib.models.pictures import Picture
 from fairfer_lib.models.preprocessing import Preprocessing
@@ -41,7 +47,9 @@ def pictures(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"greyscale": True}, {"interpolation": "bicubic"}])
 def test_decoding_on_the_device_matches_pillow(pictures, options):
-    assert [bool(plain_jpeg(picture)) for picture in pictures] == [True] * 5 + [False] * 5
+    assert [plain_window(one, Path(one.path).read_bytes()) is not None for one in pictures] == [True] * 5 + [
+        False
+    ] * 5
     preprocessing = Preprocessing(Input(size=(32, 40), **options))
     decoder = DeviceDecoder(pictures, preprocessing, CPU)
     (expected,) = Decoder(pictures, preprocessing, CPU).batches([range(10)])
@@ -57,9 +65,35 @@ def test_a_batch_that_the_device_refuses_goes_to_the_loader(pictures, monkeypatc
     def refuse(*_):
         raise RuntimeError("nvjpeg failed")
 
-    monkeypatch.setattr("fairfer_lib.models.gpu_decoding.decode_jpeg", refuse)
+    monkeypatch.setattr("torchvision.io.decode_jpeg", refuse)
     (batch,) = DeviceDecoder(pictures, Preprocessing(Input(size=32)), CPU).batches([range(9)])
     assert batch.rows == list(range(9))
+
+
+def test_pillow_decodes_where_torchvision_cannot(pictures, images, spec, monkeypatch):
+    for options in ({"pad": True}, {"size": None}):
+        preprocessing = Preprocessing(Input(**{"size": 32} | options))
+        assert type(decoder_for(pictures, preprocessing, CPU, fast=True)) is Decoder
+    monkeypatch.delattr("torchvision.io.decode_jpeg")
+    assert len(embed(images, spec)) == 48
+    with pytest.warns(UserWarning, match="cannot decode JPEGs"):
+        assert type(decoder_for(pictures, Preprocessing(Input(size=32)), CPU, fast=True)) is Decoder
+
+
+def test_headers_agree_with_pillow_and_survive_damage():
+    random, upright, thumbnail = np.random.default_rng(0), Image.Exif(), io.BytesIO()
+    upright[0x0112] = 1
+    Image.new("RGB", (8, 8)).save(thumbnail, "JPEG")
+    for options in ({}, {"progressive": True}, {"exif": upright}, {"comment": thumbnail.getvalue()}):
+        width, height, stream = *random.integers(10, 400, 2).tolist(), io.BytesIO()
+        Image.new("RGB", (width, height)).save(stream, "JPEG", **options)
+        content, whole = stream.getvalue(), Picture("", (0, 0, width, height))
+        assert plain_window(whole, content) == (slice(0, height), slice(0, width))
+        assert plain_window(Picture("", (1, 0, width, height)), content) is None
+        assert all(plain_window(whole, content[:cut] + b"\xff\xd9") is None for cut in range(100))
+    turned = io.BytesIO()
+    Image.new("RGB", (8, 8)).save(turned, "JPEG", xmp=b'<x tiff:Orientation="6"/>')
+    assert (plain_window(Picture(""), turned.getvalue()) is None) == bool(Image.open(turned).getexif())
 
 
 def test_decoding_ahead_keeps_the_order(pictures):
@@ -113,6 +147,57 @@ def test_the_fast_path_agrees_and_is_cached_apart(images, spec, computed, compil
     assert sum(computed) == 48
     assert not np.array_equal(fast, full)
     assert torch.cosine_similarity(torch.tensor(fast), torch.tensor(full)).min() > 0.999
+
+
+def test_the_fast_path_overlaps_its_stages(images, spec, compile_with, monkeypatch):
+    monkeypatch.setattr(inference, "COMPILE_SECONDS", np.inf)
+    events, threads = [], {}
+
+    def logged(owner, name):
+        function = getattr(owner, name)
+
+        def call(*arguments):
+            events.append(name)
+            threads.setdefault(name, set()).add(threading.get_ident())
+            return function(*arguments)
+
+        monkeypatch.setattr(owner, name, call)
+
+    logged(picture_files, "_read")
+    logged(gpu_decoding, "plain_window")
+    logged(DeviceDecoder, "_decode_plain")
+    logged(inference.Inference, "__call__")
+    logged(inference.Pending, "result")
+    embed(images, spec, batch_size=4)
+    assert events.count("_read") == 48
+    assert events[: events.index("__call__")].count("_read") <= 16
+    assert not threads["plain_window"] & (threads["_decode_plain"] | threads["__call__"])
+    passes = [name for name in events if name in ("__call__", "result")]
+    assert passes == ["__call__", *["__call__", "result"] * 11, "result"]
+
+
+def test_the_fast_path_mixes_cached_copied_new_and_damaged_files(
+    images, spec, computed, compile_with, empty_cache, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(inference, "COMPILE_SECONDS", np.inf)
+    for start in (0, 1):
+        embed(Manifest(images.table[start::4]), spec)
+    shard = next(empty_cache.rglob("*.npz"))
+    content = bytearray(shard.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    shard.write_bytes(content)
+    computed.clear()
+    order = np.random.default_rng(0).permutation([*range(48), 0, 1, 2, 2])
+    found = embed(Manifest(images.table.iloc[order]), spec, batch_size=5)
+    assert sum(computed) == 36
+    monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "another"))
+    expected = embed(images, spec, fast_gpu=False)
+    np.testing.assert_allclose(found.embeddings, expected.embeddings[order], atol=0.005)
+
+    Path(images.table["path"][0]).write_bytes(b"")
+    Path(images.table["path"][40]).unlink()
+    with pytest.raises(InputError, match=r"(?s)2 images.*0\.png.*40\.png"):
+        embed(images, spec, batch_size=4)
 
 
 def test_a_job_outlives_a_broken_compiler(images, spec, compile_with):
