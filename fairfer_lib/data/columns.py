@@ -2,19 +2,19 @@
 
 import os
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.wording import some_of
+from fairfer_lib._utils.missing import placeholders
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.ages import bins_behind_dates, spell_age
-from fairfer_lib.data.labels import canonical_expression, plain_label
+from fairfer_lib.data.labels import canonical_expression, plain_label, tidy_label
 from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS
-from fairfer_lib.data.tables import Table, read_table
+from fairfer_lib.data.tables import Table
 
 _OTHER_NAMES = {
     "path": [
@@ -25,7 +25,7 @@ _OTHER_NAMES = {
     "subject": ["subject_id", "person_id", "identity"],
     "prediction": ["predicted", "pred"],
 }
-_KNOWN_COLUMNS = {*RESERVED_COLUMNS, "gender", "race", "age"}.union(*_OTHER_NAMES.values())
+KNOWN_COLUMNS = {*RESERVED_COLUMNS, "gender", "sex", "race", "ethnicity", "age"}.union(*_OTHER_NAMES.values())
 _SPLIT_SPELLINGS = {
     "train": ["training"],
     "valid": ["val", "validation", "dev", "publictest"],
@@ -38,12 +38,23 @@ _SPLIT_OF = {word: split for split, words in _SPLIT_SPELLINGS.items() for word i
 def canonical_split(name: str) -> str:
     """train, valid or test for any of their spellings; any other name in lower case."""
     name = plain_label(name)
-    return _SPLIT_OF.get(re.sub(r"[ _-]|set$", "", name), name)
+    return _SPLIT_OF.get(re.sub(r"[ _-]|set$|^fer2013", "", name), name)
 
 
-def read_label_table(path: Path) -> Table:
-    """A user's own table, with its columns under the manifest's names and its labels tidied."""
-    table = read_table(path, _KNOWN_COLUMNS)
+def as_labels(table: Table, published: Mapping[str, str] | None = None, unused: Sequence[str] = ()) -> Table:
+    """The one way in for labels, whichever file or container held them: our column names, tidy labels.
+
+    A layout gives the ``published`` columns that it needs, with our names for them, and the ``unused`` ones
+    of its publisher. Any other column is the user's own, and stays.
+    """
+    if published:
+        table.require(*published)
+        if clashes := [ours for name, ours in published.items() if ours != name and ours in table.cells]:
+            table.cells = table.cells.drop(columns=[name for name in published if published[name] in clashes])
+            table.note(f"the added {some_of(clashes)} was read in place of the published column.")
+        order = dict.fromkeys([*published.values(), *(published.get(name, name) for name in table.cells)])
+        table.cells = table.cells.rename(columns=published)[list(order)]
+    table.cells = table.cells.drop(columns=list(unused), errors="ignore")
     for name, others in _OTHER_NAMES.items():
         if name not in table.cells and (found := [other for other in others if other in table.cells]):
             table.cells = table.cells.rename(columns={found[0]: name})
@@ -59,7 +70,12 @@ def tidy_labels(table: Table) -> None:
     """Give every column but ``path`` and ``subject`` its one spelling, in place."""
     cells = table.cells
     for name in cells.columns.difference(["path", "subject", *BOX_COLUMNS], sort=False):
-        cells[name] = _respell(cells[name], {label: _plain(label) for label in cells[name].dropna().unique()})
+        cells[name] = _respell(
+            cells[name], {text: tidy_label(text) for text in cells[name].dropna().unique()}
+        )
+        # A model may answer "unknown", which is then a miss and not a missing label.
+        if name not in ("prediction", "split"):
+            _blank_placeholders(table, name)
         labels = list(cells[name].dropna().unique())
         table.refuse(
             cells[name].isin(["#ref!", "#value!", "#name?", "#div/0!", "#num!", "#null!"]),
@@ -72,21 +88,22 @@ def tidy_labels(table: Table) -> None:
             cells[name] = _respell(cells[name], {label: canonical_split(label) for label in labels})
         elif re.search(r"(^|_)age(s|group|range|bin)?($|_)", name):
             cells[name] = _respell(cells[name], _age_spellings(table, name, labels))
+    if "subject" in cells:
+        _blank_placeholders(table, "subject")
     if cells.columns.isin(BOX_COLUMNS).any():
         _read_boxes(table)
 
 
+def _blank_placeholders(table: Table, name: str) -> None:
+    column = table.cells[name]
+    if found := placeholders(column.dropna().unique(), name):
+        count = counted(int(column.isin(found).sum()), "row")
+        table.note(f"in '{name}', read {some_of(sorted(found))} as unknown ({count}). Rename any real label.")
+        table.cells[name] = column.mask(column.isin(found))
+
+
 def _respell(column: pd.Series, spellings: dict[str, str]) -> pd.Series:
     return column.map(spellings) if spellings else column
-
-
-def _plain(label: str) -> str:
-    label = plain_label(unicodedata.normalize("NFKC", label))
-    # Whole numbers come as 24.0 from pandas, once a cell is missing, and as 2.4e+01 from numpy.
-    if re.fullmatch(r"\d+[.,](0|00|0{4,})|\d(\.\d+)?e[+-]\d\d", label):
-        return f"{float(label.replace(',', '.')):.15g}"
-    # The apostrophe that marks '3-9 as text in a spreadsheet, and a full stop typed after a word.
-    return re.sub(r"^'(?=\d)|^([^\d.]+)\.$", r"\1", label)
 
 
 def _age_spellings(table: Table, name: str, labels: list[str]) -> dict[str, str]:
@@ -118,12 +135,21 @@ def _read_boxes(table: Table) -> None:
         table.cells[name] = pixels
 
 
-def locate(table: Table, root: Path) -> pd.DataFrame:
-    """The rows with absolute paths, indexed by where each was listed, for use in messages."""
+def locate(table: Table, root: Path, split: str | None = None) -> pd.DataFrame:
+    """The rows with absolute paths, indexed by where each was listed, for use in messages.
+
+    ``split`` is that of the whole file, and yields to a column of that name.
+    """
     table.refuse(table.cells["path"].isna(), "path", "these rows name no image")
-    paths = [os.path.normpath(root / name.replace("\\", "/")) for name in table.cells["path"]]
+    paths = [full_path(name, root) for name in table.cells["path"]]
     origins = [f"{table.path.name}, row {row}" for row in table.cells.index]
-    return table.cells.assign(path=paths).set_axis(origins)
+    rows = table.cells.assign(path=paths).set_axis(origins)
+    return rows.assign(split=split) if split and "split" not in rows else rows
+
+
+def full_path(name: str, root: Path) -> str:
+    name = name.replace("\\", "/")
+    return os.path.normpath(Path(name).expanduser() if name.startswith("~/") else root / name)
 
 
 def name_codes(

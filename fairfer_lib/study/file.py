@@ -71,10 +71,12 @@ class StudyFile(Settings):
     expressions: list[str] | None = None
     predictions: dict[str, str] = Field(default_factory=dict)
     model: str | None = None
+    probe_model: str | None = None
     training: Training | None = None
     second_model: Recipe | None = None
     attribute_classifier: Recipe | None = None
     imagenet: bool = False
+    comparison: str = ""
     architectures: list[Backbone] = Field(default_factory=list)
     architecture_seeds: PositiveInt = 3
     training_seeds: PositiveInt = 1
