@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.extras import import_extra
 from fairfer_lib._utils.limits import MAX_GROUPS
 from fairfer_lib._utils.wording import counted
 from fairfer_lib.data.ages import age_span
@@ -34,18 +34,8 @@ Detector = Callable[[Image.Image], np.ndarray]
 """A picture in; one row of x, y, width and height for each face out."""
 
 
-def opencv() -> ModuleType:
-    try:
-        import cv2
-    except ImportError:
-        raise InputError(
-            "finding faces needs OpenCV. In the project's folder, run: pip install '.[opencv]'"
-        ) from None
-    return cv2
-
-
 def yunet(weights: Path) -> Detector:
-    cv2 = opencv()
+    cv2 = import_extra("cv2", "finding faces")
     if not weights.is_file():
         raise InputError(f"The face detector is not at {weights}. 'fairfer get yunet' downloads it.")
     # OpenCV 5 warns about an option that FaceDetectorYN itself sets.

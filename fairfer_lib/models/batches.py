@@ -38,7 +38,7 @@ class Decoder:
         """One batch for each group of rows."""
         with ThreadPoolExecutor(self.threads) as pool:
             batches = (self.decode(rows, pool) for rows in groups)
-            # On the CPU, decoding beside the model would take its cores, and OpenMP crawls when it must share.
+            # On the CPU, decoding beside the model would take its cores, and OpenMP crawls if it must share.
             yield from batches if self.device.type == "cpu" else on_own_thread(batches)
 
     def batches_of(self, files: Iterator[File], size: int) -> Iterator[Batch]:

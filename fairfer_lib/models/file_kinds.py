@@ -1,32 +1,26 @@
 """What a file that was given as a model really is, judged by its content."""
 
-import re
 import zipfile
 from pathlib import Path
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.data.file_kinds import ZIP, kind_of
 
 PYTORCH = "a PyTorch checkpoint: name it with 'checkpoint', beside its architecture"
 SAFETENSORS = "a safetensors checkpoint: name it with 'checkpoint', beside its architecture"
 KERAS_ZIP = "a Keras model: name it with 'keras'"
 HDF5 = "an HDF5 file: if it is a Keras model, name it with 'keras'"
 ONNX = "an ONNX model: name it with 'onnx'"
-ARCHIVE = "an archive: unpack it, and name the model inside"
 
 STARTS = {
     rb"\Z": "empty: download or copy it again",
-    rb"version https://git-lfs": "a Git LFS pointer: fetch the file that it stands for with 'git lfs pull'",
-    rb"(\.\./)*(\.git)?/annex/objects/": "a git-annex pointer: fetch its file with 'git annex get'",
-    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|head|\?xml)": "a web page: download the file that it offers",
     rb"\x89HDF": HDF5,
     rb".{4}\0{4}\{": SAFETENSORS,
     rb".{4}TFL3": "a TensorFlow Lite model: convert it to ONNX",
     rb"\x80[\x02-\x05].{0,9}\x8a\x0al\xfc\x9cF": PYTORCH,  # The format before PyTorch 1.6.
     rb"\x80[\x02-\x05]": "a Python pickle, which is not loaded because that can run any code",
     rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a]": ONNX,
-    rb"\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|.{257}ustar": ARCHIVE,
     rb"\x93NUMPY": "a NumPy array",
-    rb"\xff\xd8\xff|\x89PNG": "an image",
     rb"[\t\n\r -~]+\Z": "a text file",
 }
 ZIP_MEMBERS = {
@@ -39,17 +33,15 @@ ZIP_MEMBERS = {
 def file_kind(path: Path) -> str | None:
     """Words that complete "the file is", or None if its kind is unknown."""
     try:
-        with path.open("rb") as stream:
-            start = stream.read(512)
-        if not start.startswith(b"PK\x03\x04"):
-            return next((kind for mark, kind in STARTS.items() if re.match(mark, start, re.DOTALL)), None)
+        if (kind := kind_of(path, STARTS)) != ZIP:
+            return kind
         with zipfile.ZipFile(path) as archive:
             names = {name.rpartition("/")[2] for name in archive.namelist()}
     except zipfile.BadZipFile:
         return "cut short or damaged: download or copy it again"
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    return next((kind for name, kind in ZIP_MEMBERS.items() if name in names), ARCHIVE)
+    return next((kind for name, kind in ZIP_MEMBERS.items() if name in names), "a zip archive: unpack it")
 
 
 def require_kind(path: Path, wanted: str, *kinds: str | None) -> str | None:

@@ -20,7 +20,7 @@ LUMA = (0.299, 0.587, 0.114)
 
 
 class Parcel(NamedTuple):
-    """The files of one batch: the plain JPEGs, by row and as nvJPEG takes them, and the rows of the others."""
+    """One batch's files: the plain JPEGs, by row and as nvJPEG takes them, and the rows of the others."""
 
     windows: dict[int, Window]
     encoded: list[torch.Tensor]

@@ -1,4 +1,4 @@
-"""Which files a GPU's decoder reads as the image loader would. Pillow takes longer to tell than nvJPEG does."""
+"""Which files a GPU's decoder reads as the image loader would. Pillow is too slow to ask of each."""
 
 import io
 import struct

@@ -9,8 +9,8 @@ import torch
 from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.extras import import_extra
 from fairfer_lib.models.devices import to_device
-from fairfer_lib.models.extras import import_extra
 from fairfer_lib.models.spec import Input
 
 
@@ -45,7 +45,7 @@ class Preprocessing:
         if self.interpolation == "opencv":
             if isinstance(self.geometry, OwnGeometry):
                 raise InputError("'interpolation: opencv' needs a size to resize to: give 'input' one")
-            import_extra("cv2")
+            import_extra("cv2", "this model")
         self.mean, self.std = (
             np.resize(np.asarray(own if stated is None else stated, float), channels).tolist()
             for stated, own in ((given.mean, mean), (given.std, std))
@@ -79,7 +79,9 @@ class Preprocessing:
         assert self.geometry is not None
         height, width = self.geometry
         if self.interpolation == "opencv":  # Bilinear too, but it does not smooth a picture that it shrinks.
-            return np.atleast_3d(import_extra("cv2").resize(np.asarray(image), (width, height)))
+            import cv2
+
+            return np.atleast_3d(cv2.resize(np.asarray(image), (width, height)))
         return np.atleast_3d(image.resize((width, height), Image.Resampling[self.interpolation.upper()]))
 
     def normalise(self, pixels: torch.Tensor) -> torch.Tensor:

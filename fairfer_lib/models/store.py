@@ -50,7 +50,7 @@ class Results:
             self.embeddings[rows], self.predicted[rows] = embeddings, predicted
 
     def read(self, shards: dict[Path, list[str]], wanted: dict[str, int]) -> list[int]:
-        """Fill the row of each ``wanted`` key from the first shard that has it. Returns the rows left over."""
+        """Fill the row of each ``wanted`` key from the first shard that has it. Returns the other rows."""
         wanted = dict(wanted)
         for path, keys in shards.items():
             places = {key: place for place, key in enumerate(keys) if key in wanted}

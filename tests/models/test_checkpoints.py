@@ -156,7 +156,7 @@ def test_other_files_are_named_for_what_they_are(images, spec, tmp_path):
         "HDF5 file.*'keras'": b"\x89HDF\r\n\x1a\n\0\0",
         "ONNX model": b"\x08\x09\x12\x07pytorch\x1a\x032.0",
         "archive": gzip.compress(b"weights"),
-        "an archive: unpack": Path(
+        "zip archive: unpack": Path(
             shutil.make_archive(tmp_path / "a", "zip", tmp_path / "images")
         ).read_bytes(),
         "an image": Path(images.table["path"][0]).read_bytes(),

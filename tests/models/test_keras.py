@@ -8,6 +8,7 @@ import torch
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.readers import read_dataset
+from fairfer_lib.data.sources.models import MINI_XCEPTION
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.spec import ModelSpec, read_model_file
 from fairfer_lib.models.train import parameter_count
@@ -105,12 +106,11 @@ def test_files_that_cannot_serve_say_why(keras, images, tmp_path):
 def test_mini_xception_has_its_known_gaps(keras, real_faces, tmp_path, resize, gaps):
     """The female minus male true-positive rates were computed independently, from the makers' file."""
     pytest.importorskip("cv2")
-    (tmp_path / "model.yml").write_text(
-        f"keras: {real_faces}/models/fer2013_mini_XCEPTION.102-0.66.hdf5\n"
-        "classes: [angry, disgust, fear, happy, sad, surprise, neutral]\n"
-        f"input: {{greyscale: true, mean: 0.5, std: 0.5, interpolation: {resize}}}\n"
-    )
-    faces = embed(read_dataset(real_faces / "lfw_smile"), read_model_file(tmp_path / "model.yml"))
+    (file,), (model_file, weights) = MINI_XCEPTION.files, MINI_XCEPTION.outputs
+    MINI_XCEPTION.prepare({file.name: real_faces / weights}, tmp_path)  # As "fairfer get" does.
+    model_file = tmp_path / model_file
+    model_file.write_text(model_file.read_text().replace("opencv", resize))
+    faces = embed(read_dataset(real_faces / "lfw_smile"), read_model_file(model_file))
     table = faces.table
     correct = (table["prediction"] == "happiness") == (table["expression"] == "smile")
     rates = correct.groupby([table["gender"], table["expression"]]).mean()

@@ -10,8 +10,9 @@ from PIL import Image
 from tqdm import tqdm
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.extras import import_extra
 from fairfer_lib._utils.wording import counted, some_of
-from fairfer_lib.data.faces import DETECTOR, crop_faces, opencv, yunet
+from fairfer_lib.data.faces import DETECTOR, crop_faces, yunet
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.sources.models import YUNET
 from fairfer_lib.data.sources.source import File, Repository, Source
@@ -34,7 +35,8 @@ _COLUMNS = {"Sex": "gender", "Race": "race", "Ethnicity": "ethnicity", "Age": "a
 
 
 def _middle_frame(clip: Path) -> Image.Image | None:
-    cv2 = opencv()
+    import cv2
+
     video = cv2.VideoCapture(str(clip))
     for _ in range(int(video.get(cv2.CAP_PROP_FRAME_COUNT)) // 2):
         video.grab()
@@ -90,7 +92,7 @@ SOURCE = Source(
     ),
     prepare=prepare,
     files=_files(_DEFAULT_SENTENCES),
-    check=opencv,
+    check=lambda: import_extra("cv2", "reading clips"),
 )
 ALL_CLIPS = dataclasses.replace(
     SOURCE, name="crema-d-all", about="CREMA-D, with a frame from each of its 7,442 clips", files=_files(None)

@@ -15,14 +15,14 @@ EXTRA_OF = {
 }
 
 
-def import_extra(module: str) -> ModuleType:
-    """Import ``module``, which is of this package if it starts with a dot, or say what to install."""
+def import_extra(module: str, user: str) -> ModuleType:
+    """Import ``module``, or say what ``user``, such as "this model", needs installed."""
     try:
-        return importlib.import_module(module, __package__)
+        return importlib.import_module(module)
     except ModuleNotFoundError as error:
         if error.name not in EXTRA_OF:
             raise
+        extra = EXTRA_OF[error.name]
         raise InputError(
-            f"this model needs {error.name}. In the project's folder, run: "
-            f"pip install '.[{EXTRA_OF[error.name]}]'"
+            f"{user} needs the extra {extra}. In the project's folder, run: pip install '.[{extra}]'"
         ) from None
