@@ -33,52 +33,64 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
+from fairfer_lib import deo
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
-from fairfer_lib.data.drawn_face import GROUPS
 from fairfer_lib.display import charts
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
 # %% [markdown]
-# ## Two kinds of set
+# ## A case small enough to check
 #
-# The **test set** has expression labels. In practice it seldom has demographic labels, which is the problem
-# that the paper sets out to solve. A **probe set** is the other way round: it has group labels for each
-# **attribute** (gender, say) and no expression labels.
+# Eight faces are happy, four in group A and four in group B. The share of them that a model calls happy is
+# its {term}`true-positive rate` (TPR) for happiness. Work it out for each group.
 
 # %%
-sets = {name: run.images(name) for name in ["test", *run.probes]}
-sizes = [
-    {
-        "set": name,
-        "role": "test set" if name == "test" else "probe set",
-        "images": len(images),
-        "attributes": ", ".join(a for a in run.attributes if a in images.table)
-        or "none",
-    }
-    for name, images in sets.items()
-]
-page.table(pd.DataFrame(sizes))
-page.bullets(
-    f"{name}: {note}" for name, images in sets.items() for note in images.notes
-)
+group = np.array(list("AAAABBBB"))
+predicted = np.array(3 * ["happy"] + ["sad"] + 2 * ["happy"] + 2 * ["sad"])
+
+tpr_a = np.mean(predicted[group == "A"] == "happy")
+tpr_b = np.mean(predicted[group == "B"] == "happy")
+print(f"{tpr_a} - {tpr_b} = {tpr_a - tpr_b}")
+
+# %% [markdown]
+# A model gives **equal opportunity** if an expression is recognised as often in one group as in another.
+# The **difference in equal opportunity** ({term}`DEO`) between groups $j$ and $k$, for expression $e$, is
+#
+# $$\mathrm{DEO}(e, j, k) = \mathrm{TPR}(e, j) - \mathrm{TPR}(e, k). \tag{6}$$
+#
+# Equations carry the paper's numbers. The paper calls DEO the **ground truth**. The library's `deo` gives
+# the same gap, and calls the group with the highest rate the {term}`reference group`.
+
+# %%
+small = deo(["happy"] * 8, predicted, group)
+assert np.isclose(small["estimate"].item(), tpr_a - tpr_b)
+small[["expression", "reference", "group", "estimate"]]
+
+# %% [markdown]
+# ## Two kinds of set
+#
+# An {term}`attribute`, such as perceived gender, sorts faces into groups. The {term}`test set` has
+# expression labels. In practice it seldom has group labels, which is the problem that the paper sets out
+# to solve. A {term}`probe set` is the other way round: it has group labels and no expression labels.
+
+# %%
+sets = {f"{name} probe": run.images(name) for name in run.probes}
+sets["test set"] = run.images("test")
+
+for name, images in sets.items():
+    labels = [each for each in run.attributes if each in images.table]
+    print(f"{name}: {len(images):,} images")
+    print("  group labels:", ", ".join(labels) or "none")
 
 # %% tags=["hide-input"]
+page.bullets(f"{name}: {note}" for name in sets for note in sets[name].notes)
 if run.file.test.drawn:
-    page.faces(sets["test"].table, "expression")
-    page.say(
-        "These faces are drawn.",
-        "Their attributes are invented: "
-        + "; ".join(f"{name} ({', '.join(groups)})" for name, groups in GROUPS.items())
-        + ".",
-    )
+    page.faces(sets["test set"].table, "expression")
+    page.say("These faces are drawn,", "and their attributes are invented.")
 else:
-    page.say(
-        "The test images are not shown.",
-        "They are read from a data set, whose faces are not this book's to publish.",
-    )
+    page.say("The test images are not shown.", "They are not this book's to publish.")
 if dials := run.file.dials:
     page.say(
         "Three dials set the truth.",
@@ -87,72 +99,111 @@ if dials := run.file.dials:
         f"{dials.test_mix:g}, and in the probes at {dials.probe_mix:g}. Only the first can make the model unfair.",
     )
 
+# %% [markdown]
+# Count who is in each set. Every comparison with a small group will be uncertain.
+
+
 # %%
-for attribute in run.attributes:
-    counts = pd.DataFrame(
-        {
-            name: images.table[attribute].value_counts()
-            for name, images in sets.items()
-            if attribute in images.table
-        }
-    )
-    page.show(
-        charts.stacked_shares(counts.sort_index().T.fillna(0), "share of the set"),
-        f"Who is in each set, by {attribute}",
-    )
+def group_sizes(attribute):
+    sizes = {
+        name: images.table[attribute].value_counts()
+        for name, images in sets.items()
+        if attribute in images.table
+    }
+    return pd.DataFrame(sizes).sort_index()
+
+
+sizes = pd.concat({each: group_sizes(each) for each in run.attributes})
+
+# %% tags=["hide-input"]
+page.table(sizes.rename_axis([None, None]).astype("Int64"), index=True)
+(by, rarest, where), fewest = sizes.stack().idxmin(), sizes.min().min()
+page.say(
+    f"The smallest group is {rarest} ({by}):", f"{fewest:,.0f} images in the {where}."
+)
 
 # %% [markdown]
-# **What to see.** Look for groups that are small in a probe. Every comparison with such a group will be
-# uncertain.
-#
 # ## The model
 #
 # The model is frozen: an audit never changes it. For each image we keep its **prediction** and its
-# **embedding**, the vector that enters its final classifier.
+# {term}`embedding`, the vector that enters its final classifier. A confusion matrix sets predictions against
+# true expressions. Where the two agree, the cell is that expression's TPR.
 
 # %%
 audit = run.audit()
-test = audit.test.table
+test = audit.test.table.dropna(subset="prediction")
+
+expression, prediction = test["expression"], test["prediction"]
+confusion = pd.crosstab(expression, prediction, normalize="index")
+hit = prediction == expression
+recalls = hit.groupby(expression).mean()
+
+# %% tags=["hide-input"]
+page.show(charts.heatmap(confusion), "Predictions for each expression, as shares")
 page.say(
-    f"The model labels {experiments.accuracy(audit):.2%} of the test images correctly.",
-    f"It is {run.model.describe()}, and its embeddings have {audit.test.embeddings.shape[1]} values.",
-)
-confusion = pd.crosstab(test["expression"], test["prediction"], normalize="index")
-page.show(
-    charts.heatmap(confusion),
-    "What the model predicts for each true expression, as a share of the row",
+    f"The TPR is lowest for {recalls.idxmin()}, at {recalls.min():.0%}.",
+    f"Each embedding has {audit.test.embeddings.shape[1]} values.",
 )
 
 # %% [markdown]
-# **What to see.** The cell where prediction and expression agree is that expression's **true-positive
-# rate** (TPR). The other cells in the row show what it is mistaken for.
-#
 # ## Bias, when there are labels
-#
-# A model gives **equal opportunity** if an expression is recognised as often in one group as in another.
-# The **difference in equal opportunity** between groups $j$ and $k$, for expression $e$, is
-#
-# $$\mathrm{DEO}(e, j, k) = \mathrm{TPR}(e, j) - \mathrm{TPR}(e, k).$$
-#
-# The paper calls this the **ground truth**. It is still an estimate from a finite test set, and it cannot
-# be computed without group labels on that set.
 
 # %%
-if page.has(run, "labels"):
-    attribute = run.labelled[0]
-    correct = (test["prediction"] == test["expression"]).groupby(
-        [test["expression"], test[attribute]]
-    )
-    rates = correct.agg(correct="sum", images="size", TPR="mean").reset_index()
-    page.show(
-        charts.dots(rates, "TPR", "expression", series=attribute, mark_at=1),
-        f"True-positive rate by {attribute}",
-    )
-    page.table(rates, folded="The counts behind the chart")
+page.needs(run, "labels")
 
 # %% [markdown]
-# **What to see.** The distance between the markers in a row is DEO. Some distance is expected by chance
-# alone; [chapter 3](03_permutation.ipynb) says how much.
+# Split the hits by group as well as by expression, here for the first labelled attribute. Every gap in
+# `audit.deo()` is the difference between two of these rates.
+
+# %%
+attribute = run.labelled[0]
+cells = hit.groupby([expression, test[attribute]])
+rates = cells.agg(TPR="mean", images="size")
+
+truth = audit.deo().dropna(subset="estimate")
+for row in truth[truth["attribute"] == attribute].itertuples():
+    tpr = rates.loc[row.expression, "TPR"]
+    assert np.isclose(tpr[row.reference] - tpr[row.group], row.estimate)
+
+# %% tags=["hide-input"]
+chart = charts.dots(
+    rates.reset_index(), "TPR", "expression", series=attribute, mark_at=1
+)
+page.show(chart, f"True-positive rate by {attribute}: DEO is the distance within a row")
+fewest = rates["images"].min()
+page.say(
+    f"The smallest of these cells has {fewest:,} test images,",
+    f"so one more mistake there moves DEO by {1 / fewest:.2g}.",
+)
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## Where it breaks
+#
+# The ground truth is still an estimate from a finite test set. Some gap is expected by chance alone, and
+# [chapter 3](03_permutation.ipynb) says how much. Worse, DEO cannot be computed at all without group labels
+# on the test set. [Chapter 2](02_dia.ipynb) is the paper's way round that.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+accuracy = (
+    f"The model labels {audit.accuracy.overall:.1%} of the test images correctly."
+)
+if run.labelled and len(truth):
+    top = truth.loc[truth["estimate"].idxmax()]
+    page.answer(
+        f"{accuracy} Its widest gap between groups is {100 * top.estimate:.1f} points of TPR.",
+        f"That is for {top.expression}, by {top.attribute}: {top.reference} minus {top.group}. It is the widest "
+        f"of {len(truth)} gaps, so chance may have added to it.",
+    )
+else:
+    page.answer(
+        accuracy,
+        "Its gaps in TPR cannot be measured, for want of group labels on the test set.",
+    )
 
 # %% [markdown]
 # ## Exercises

@@ -29,6 +29,7 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
 import numpy as np
@@ -37,75 +38,82 @@ from fairfer_lib import dia, ieat
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.study.experiments import stack
+from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
 # %% [markdown]
 # ## A case small enough to check
 #
-# Take embeddings with two values, all of length 1, so that a cosine is just a dot product. There are two
-# happy and two sad test faces, and two probe faces in each of the groups A and B.
+# Take {term}`embeddings <Embedding>` with two values, all of length 1, so that a cosine is just a dot
+# product. There are two happy and two sad test faces, and two probe faces in each of the groups A and B.
+# Each row below is a happy face, and each column is a probe face.
 
 # %%
-happy, sad = np.array([[1, 0], [0.8, 0.6]]), np.array([[0, 1], [0.6, 0.8]])
-group_a, group_b = np.array([[1, 0], [0.6, 0.8]]), np.array([[0, 1], [0.6, 0.8]])
+happy = np.array([[1, 0], [0.8, 0.6]])
+sad = np.array([[0, 1], [0.6, 0.8]])
+group_a = np.array([[1, 0], [0.6, 0.8]])
+group_b = np.array([[0, 1], [0.28, 0.96]])
 
-cosines = happy @ np.vstack([group_a, group_b]).T
-page.table(
-    pd.DataFrame(cosines, ["happy 1", "happy 2"], ["A 1", "A 2", "B 1", "B 2"]),
-    index=True,
-    digits=2,
-)
+print("Cosines with A:", happy @ group_a.T, sep="\n")
+print("Cosines with B:", happy @ group_b.T, sep="\n")
 
 # %% [markdown]
-# The **association** of expression $e$ with group $s$ is the mean cosine between a test embedding $z$ of
-# that expression and a probe embedding $z'$ of that group. The paper adds 1 to keep it positive:
+# The {term}`association` of expression $e$ with group $s$ is the mean cosine between a test embedding $z$
+# of that expression and a probe embedding $z'$ of that group. The paper adds 1, so that it is never
+# negative:
 #
-# $$A(e, s) = 1 + \operatorname*{mean}_{z \in e,\; z' \in s} \cos(z, z').$$
+# $$A(e, s) = 1 + \operatorname*{mean}_{z \in e,\; z' \in s} \cos(z, z'). \tag{4}$$
 #
-# **Differential association** is the difference between two groups, just as DEO is:
+# **Differential association** ({term}`DiA`) is the difference between two groups, just as {term}`DEO` is:
 #
-# $$\mathrm{DiA}(e, j, k) = A(e, j) - A(e, k).$$
+# $$\mathrm{DiA}(e, j, k) = A(e, j) - A(e, k). \tag{5}$$
 #
-# Average the left half of the table, then the right half, and subtract.
+# So average each block of four cosines, add 1 to each average, and subtract. The two 1s cancel.
 
 # %%
-a_with_happy, b_with_happy = 1 + cosines[:, :2].mean(), 1 + cosines[:, 2:].mean()
-page.say(
-    f"By hand: {a_with_happy:.2f} − {b_with_happy:.2f} = {a_with_happy - b_with_happy:.2f}."
-)
+mean_a, mean_b = (happy @ group_a.T).mean(), (happy @ group_b.T).mean()
+with_a, with_b = 1 + mean_a, 1 + mean_b
 
+print(f"A(happy, A) = 1 + {mean_a:.2f} = {with_a:.2f}")
+print(f"A(happy, B) = 1 + {mean_b:.2f} = {with_b:.2f}")
+print(f"DiA = {with_a:.2f} - {with_b:.2f} = {with_a - with_b:.2f}")
+
+# %% [markdown]
+# The library's `dia` agrees. For each expression it takes the group with the highest association as the
+# {term}`reference group` and compares every other group with it, so an estimate is never negative.
+
+# %%
 small = dia(
-    np.vstack([happy, sad]),
-    ["happy", "happy", "sad", "sad"],
-    np.vstack([group_a, group_b]),
-    ["A", "A", "B", "B"],
-)
-page.table(small[["expression", "reference", "group", "estimate"]], digits=2)
+    test_embeddings=np.vstack([happy, sad]),
+    expressions=["happy", "happy", "sad", "sad"],
+    probe_embeddings=np.vstack([group_a, group_b]),
+    groups=["A", "A", "B", "B"],
+).set_index("expression")
+
+assert np.isclose(small.loc["happy", "estimate"], with_a - with_b)
+small[["reference", "group", "estimate"]]
 
 # %% [markdown]
-# The library agrees. For each expression it takes the group with the highest association as the **reference
-# group** and compares every other group with it, so an estimate is never negative.
-#
 # ## Where it comes from
 #
 # The image embedding association test (iEAT) of [Steed and Caliskan](../book/references.md) asks whether
-# one set of targets leans towards attribute A, against B, more than another set does. It scores each target
-# by its mean cosine with A minus its mean cosine with B, and reports the difference between the two sets'
-# mean scores in standard deviations.
+# one set of images leans towards A, against B, more than another set does. An image's **lean** is its mean
+# cosine with A minus its mean cosine with B. The effect size is the difference between the two sets' mean
+# leans, in standard deviations.
 
 # %%
-result = ieat(happy, sad, group_a, group_b)
-page.say(
-    f"The iEAT's effect size is {result.effect_size:.2f}, with p = {result.p_value:.3f}.",
-    "Four targets can be split in only six ways, so p cannot be lower.",
-)
+faces = np.vstack([happy, sad])
+lean = (faces @ group_a.T).mean(axis=1) - (faces @ group_b.T).mean(axis=1)
+effect = (lean[:2].mean() - lean[2:].mean()) / lean.std(ddof=1)
+
+assert np.isclose(effect, ieat(happy, sad, group_a, group_b).effect_size)
+print(f"Happy leans {lean[:2].mean():+.2f}, sad {lean[2:].mean():+.2f}")
+print(f"Effect size: {effect:.2f}")
 
 # %% [markdown]
-# The iEAT is a *double* difference: happy's lean minus sad's lean. DiA keeps only one lean, which lets it
-# handle many expressions and many groups. The price is that anything which draws a group towards *all*
-# expressions no longer cancels. [Chapter 9](09_encoders.ipynb) comes back to this.
+# Happy's lean is its DiA. The iEAT is a *double* difference: happy's lean minus sad's. DiA keeps only one
+# lean, which lets it handle many expressions and many groups.
 #
 # ## Why it is cheap
 #
@@ -114,80 +122,96 @@ page.say(
 #
 # $$A(e, s) = 1 + m_e \cdot v_s, \qquad \mathrm{DiA}(e, j, k) = m_e \cdot (v_j - v_k).$$
 #
-# No table of all pairs is needed. Each probe image gets one **score** per expression, $m_e \cdot z'$, and
-# DiA is a difference in mean score. Here are both routes on this study's embeddings.
+# No table of all pairs is needed. Try it on this study's embeddings.
 
 # %%
 audit = run.audit()
-probe, attribute = run.probes[0], run.attributes[0]
-levels = audit.associations(probe, attribute)
-expression, group = levels.index[0], levels.columns[0]
+table = audit.dia()
 
-
-def unit_vectors(images, column, label):
-    rows = images.embeddings[images.table[column].isin([label])][:2000].astype(float)
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-
-z, z_probe = (
-    unit_vectors(audit.test, "expression", expression),
-    unit_vectors(audit.probes[probe], attribute, group),
-)
-all_pairs, two_means = (
-    1 + (z @ z_probe.T).mean(),
-    1 + z.mean(axis=0) @ z_probe.mean(axis=0),
-)
+# %% tags=["hide-input"]
+row = experiments.followed(run, table)
+probe, attribute, expression, j, k = row[
+    ["probe", "attribute", "expression", "reference", "group"]
+]
 page.say(
-    f"{len(z) * len(z_probe):,} cosines give {all_pairs:.8f}.",
-    f"Two means give {two_means:.8f}.",
+    f"We follow {expression}, by {attribute}: j is {j} and k is {k}, in the {probe} probe.",
+    "To follow another comparison, name its expression, attribute or probe in the parameter 'comparison'.",
 )
+
+# %% [markdown]
+# Scale every embedding to length 1. Then take up to a thousand faces from each side, and go both ways.
+
+
+# %%
+def unit(rows):
+    return rows / np.linalg.norm(rows.astype(float), axis=1, keepdims=True)
+
+
+test, faces = audit.test, audit.probes[probe]
+z, z_probe = unit(test.embeddings), unit(faces.embeddings)
+expressions, groups = test.table["expression"], faces.table[attribute]
+
+# %%
+of_e = z[expressions.isin([expression])][:1000]
+of_j = z_probe[groups.isin([j])][:1000]
+
+all_pairs = 1 + (of_e @ of_j.T).mean()
+two_means = 1 + of_e.mean(axis=0) @ of_j.mean(axis=0)
+
+assert np.isclose(all_pairs, two_means)
+print(f"{len(of_e) * len(of_j):,} cosines: {all_pairs:.8f}")
+print(f"Two means: {two_means:.8f}")
 
 # %% [markdown]
 # ## DiA in this study
-
-# %%
-page.show(
-    charts.heatmap(levels.rename_axis(columns=attribute), number_format=".3f"),
-    f"Association with the {probe} probe",
-)
-every_level = {
-    f"{name}, {by}": audit.associations(name, by)
-    .stack()
-    .rename("association")
-    .reset_index()
-    for name in run.probes
-    for by in run.attributes
-}
-page.table(
-    stack(every_level, "probe, attribute"),
-    digits=5,
-    folded="Associations for every probe and attribute",
-)
-
-# %% [markdown]
-# **What to see.** Compare along a row. The level of a row says little; DiA is the difference between its
-# cells.
-
-# %%
-table = audit.dia(probe)
-shown = table[table["attribute"] == attribute].assign(
-    comparison=charts.comparison_names
-)
-page.show(
-    charts.dots(shown, "estimate", "comparison", title="DiA"),
-    f"DiA by {attribute}, with {1 - alpha:.0%} intervals",
-)
-
-# %% [markdown]
-# **What to see.** Each row is a reference group minus another group. The intervals carry the sampling error
-# of both sets. An interval that misses zero is not yet a finding, because the reference was chosen for
-# being highest.
-
-# %% [markdown]
-# The formula also shows what DiA depends on. The model makes the embeddings, but $m_e$ is an average over
-# whoever is in the test set, and $v_s$ is an average over whatever the probe's faces are doing. Those two
-# facts are behind most of the doubts in chapters 8 to 12.
 #
+# The two ways agree, so one product of two small matrices gives every association.
+
+# %%
+m = pd.DataFrame(z).groupby(expressions).mean()
+v = pd.DataFrame(z_probe).groupby(groups).mean()
+A = 1 + m @ v.T
+
+by_hand = A.loc[expression, j] - A.loc[expression, k]
+
+library = dia(z, expressions, z_probe, groups, n_permutations=1)
+its_row = library.set_index(["expression", "group"]).loc[expression, k]
+assert np.isclose(by_hand, its_row["estimate"], atol=1e-6)
+
+# %% tags=["hide-input"]
+page.show(charts.heatmap(A, number_format=".3f"), f"Associations, in the {probe} probe")
+page.say(
+    f"DiA for {expression} is {A.loc[expression, j]:.3f} − {A.loc[expression, k]:.3f}, about {by_hand:.3f}, as the library finds.",
+    "Compare along a row: the level of a row says little.",
+)
+shown = table.query("probe == @probe and attribute == @attribute")
+chart = charts.dots(
+    shown.assign(name=charts.comparison_names), "estimate", "name", title="DiA"
+)
+page.show(chart, f"DiA by {attribute}, with {1 - alpha:.0%} intervals")
+
+# %% [markdown]
+# Each row is a reference group minus another group. An interval that misses zero is not yet a
+# {term}`finding`, because the reference was chosen for being highest. [Chapter 3](03_permutation.ipynb)
+# deals with that.
+#
+# ## Where it breaks
+#
+# The formula shows what DiA depends on. The model makes the embeddings, but $m_e$ is an average over
+# whoever is in the test set, and $v_s$ is an average over whatever the probe's faces are doing. No
+# prediction enters it. And with one lean in place of the iEAT's two, anything that draws a group towards
+# *all* expressions does not cancel. These facts are behind most of the doubts in chapters 8 to 12.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(
+    f"With no group label on the test set, DiA puts {expression} {by_hand:.3f} nearer to {j} than to {k} ({attribute}).",
+    f"Its {1 - alpha:.0%} interval runs from {row.ci_low:.3f} to {row.ci_high:.3f}. That is a gap in mean cosine, "
+    "computed from three mean vectors. It does not yet say that either group is recognised more often.",
+)
+
+# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]

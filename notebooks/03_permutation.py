@@ -16,7 +16,7 @@
 # alone could have made it, and sets it to zero if so. This chapter builds that test, and a stricter one.
 #
 # **You will learn** how a permutation test works, and why the paper's rule needs a correction. **You need**
-# scores and reference groups, from [chapter 2](02_dia.ipynb).
+# DiA and reference groups, from [chapter 2](02_dia.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -28,147 +28,283 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
 from itertools import combinations
 
 import numpy as np
-from fairfer_lib.audit.audit import sample_of
+import pandas as pd
+from fairfer_lib import dia
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.stats.permutation import Contrasts, family_null, pair_null
-from fairfer_lib.stats.table import decide
 from fairfer_lib.study import experiments
-from scipy.special import ndtri
 
 run = page.open_study(globals())
 
 # %% [markdown]
 # ## A case small enough to check
 #
-# Three probe faces of group A score 5, 7 and 8, and three of group B score 2, 4 and 6. If the group label
-# meant nothing, any three of the six could have been A. So try every three.
+# A probe face's **score** for an expression is $m_e \cdot z'$, its mean cosine with that expression's test
+# faces. DiA is the gap between two groups' mean scores. Say that three faces of group A score 0.5, 0.7 and
+# 0.8, and three of group B score 0.2, 0.4 and 0.6. If the group label meant nothing, any three of the six
+# could have been A. So try every three.
 
 # %%
-scores = np.array([5, 7, 8, 2, 4, 6])
-splits = [list(chosen) for chosen in combinations(range(6), 3)]
-differences = np.array(
-    [scores[chosen].mean() - np.delete(scores, chosen).mean() for chosen in splits]
-)
-reached = (differences >= differences[0] - 1e-9).sum()
-page.say(
-    f"{reached} of {len(splits)} splits give a gap of at least {differences[0]:.2f},",
-    f"so p = {reached / len(splits):.2f}.",
-)
+six = np.array([0.5, 0.7, 0.8, 0.2, 0.4, 0.6])
+splits = [np.isin(range(6), three) for three in combinations(range(6), 3)]
+every_gap = np.array([six[a].mean() - six[~a].mean() for a in splits])
+
+reached = every_gap >= every_gap[0] - 1e-9  # the first split is the real one
+print(f"The real gap is {every_gap[0]:.2f}")
+print(f"{reached.sum()} of {len(splits)} splits reach it")
+print(f"p = {reached.mean()}")
+
+# %% [markdown]
+# That share is the **p-value** of a permutation test. Give the library six embeddings whose first values
+# are those scores, and test faces that point that way, and it finds the same.
+
+# %%
+six_faces = np.column_stack([six, np.sqrt(1 - six**2)])
+small = dia([[1, 0.1], [1, -0.1]], ["happy"] * 2, six_faces, list("AAABBB"))
+assert np.isclose(small["p_paper"].item(), reached.mean())
 
 # %% [markdown]
 # ## The paper's rule
 #
-# With real sets there are too many splits, so we draw $B$ of them at random:
+# With real sets there are too many splits, so we draw $B$ of them by shuffling the labels. A gap is
+# **significant** if $p$ is at most $\alpha$, the rate of false alarms that we accept. Its
+# {term}`validated value` is then the gap itself, and otherwise zero. In our notation, the paper's four
+# equations come to
 #
-# $$p_\text{paper} = \frac{1 + \text{shuffles with a gap at least as large}}{B + 1}.$$
+# $$p_\text{paper} = \frac{1 + \text{shuffles} \ge \text{gap}}{B + 1}, \qquad \text{validated} = \text{gap} \times [p \le \alpha]. \tag{7-10}$$
 #
-# The 1 counts the data as one of the splits, so $p$ is never zero. A gap is **significant** if $p$ is at
-# most $\alpha$, the rate of false alarms that we accept. Its **validated** value is the gap itself, and
-# that of any other gap is zero. Shuffling only the two groups being compared is our reading of the paper.
-# For DEO the same test has an exact answer, Fisher's, and needs no shuffles.
+# The numerator counts the shuffles whose gap is at least the real one. The 1 counts the data as one of the
+# splits, so $p$ is never zero. Shuffling only the two groups being compared is our reading of the paper.
 
 # %%
 audit = run.audit()
-table = audit.dia(run.probes[0])
-example = experiments.largest(table)
+table = audit.dia()
 
-test, probe = (
-    sample_of(audit.test, "expression"),
-    sample_of(audit.probes[example["probe"]], example["attribute"]),
-)
-scores = probe.vectors.scores(test.means)
-e = test.labels.names.get_loc(example["expression"])
-j, k = probe.labels.names.get_indexer([example["reference"], example["group"]])
-drawn = min(n_permutations, 10_000)
-
-null = np.concatenate(
-    list(
-        pair_null(
-            scores[probe.labels.codes == j][:, [e]],
-            scores[probe.labels.codes == k][:, [e]],
-            drawn,
-            seed,
-        )
-    )
-)
-page.show(
-    charts.histogram(null[:, 0], {"observed": example["estimate"]}, "DiA"),
-    f"Shuffled and observed DiA for {example['expression']}, {example['reference']} minus {example['group']}",
+# %% tags=["hide-input"]
+row = experiments.followed(run, table)
+probe, attribute, expression, j, k = row[
+    ["probe", "attribute", "expression", "reference", "group"]
+]
+page.say(
+    f"We follow {expression}, by {attribute}: j is {j} and k is {k}, in the {probe} probe.",
+    "To follow another comparison, name its expression, attribute or probe in the parameter 'comparison'.",
 )
 
 # %% [markdown]
-# **What to see.** The grey heap is what chance gives. The p-value is the share of it at or beyond the line.
-# This is the first attribute's largest gap, so it was picked for being far to the right.
-#
+# Keep the probe faces of those two groups, and give each one score for each expression.
+
+
+# %%
+def unit(rows):
+    return rows / np.linalg.norm(rows.astype(float), axis=1, keepdims=True)
+
+
+in_pair = audit.probes[probe].table[attribute].isin([j, k]).to_numpy()
+test, pair = audit.test.table, audit.probes[probe].table[in_pair]
+z = unit(audit.test.embeddings)
+z_probe = unit(audit.probes[probe].embeddings[in_pair])
+
+m = pd.DataFrame(z).groupby(test["expression"]).mean()
+scores = z_probe @ m.to_numpy().T
+is_j = pair[attribute].isin([j]).to_numpy()
+
+# %% [markdown]
+# A shuffle deals the labels out again. It leaves the scores, and so the test set, as they are.
+
+
+# %%
+def gaps(is_j):
+    return scores[is_j].mean(axis=0) - scores[~is_j].mean(axis=0)
+
+
+rng, B = np.random.default_rng(seed), 999
+observed = gaps(is_j)
+shuffled = np.array([gaps(rng.permutation(is_j)) for _ in range(B)])
+
+# One-sided, in the direction of whichever group came out on top.
+reached = shuffled * np.sign(observed) >= np.abs(observed)
+p_paper = (1 + reached.sum(axis=0)) / (B + 1)
+
+# %% tags=["hide-input"]
+e = m.index.get_loc(expression)
+chart = charts.histogram(shuffled[:, e], {"observed": observed[e]}, "DiA")
+page.show(chart, f"Shuffled and observed DiA for {expression}, {j} minus {k}")
+page.say(
+    f"{reached[:, e].sum()} of {B} shuffles reach the observed gap,",
+    f"so p = {p_paper[e]:.3f}.",
+)
+
+# %% [markdown]
 # ## Where it breaks
 #
-# That picking is the trouble. The reference group is chosen *because* it came out highest, and then a
-# one-sided test asks whether it is high. The same is done for every other group and every expression, each
-# with its own chance of a false alarm. And shuffling images treats ten photographs of one person as ten
-# people. This describes the paper's account. Its released code counts two-sided and shuffles all groups
-# together, and does not correct for the many comparisons either.
+# **It picks, and then tests.** The {term}`reference group` is chosen *because* it came out highest, and
+# then a one-sided test asks whether it is high. The same is done for every other group and every
+# expression, each with its own chance of a false alarm.
 #
-# ## The corrected rule
+# **It holds the test set fixed.** But the test set is a sample too. If it happens to hold a few more of one
+# group, and the embedding shows group membership, then $m_e$ leans towards that group. No shuffle of the
+# probe can tell that lean from bias.
 #
-# The remedy, from [Westfall and Young](../book/references.md), is to let every shuffle do the same picking.
-#
-# 1. Divide each gap by its standard error, so that small and large groups are comparable. This is called
-#    **studentising**.
-# 2. Shuffle whole **subjects** among all groups. A subject is one person with all their images; without
-#    ids, each image is its own.
-# 3. From each shuffle keep only the largest studentised gap, over all pairs of groups and all expressions.
-#    That set of comparisons is the **family**.
-# 4. $p_\text{corrected}$ is the share of those maxima that reach the observed gap.
+# Here is a world with no bias at all. An embedding's second value shows the group, and happy faces come
+# from both groups equally often. Audit it 100 times, with 40 test faces and 400 probe faces each time.
+
 
 # %%
-contrasts = Contrasts(scores, probe.units)
-maxima = np.concatenate(list(family_null([contrasts], drawn, seed)))
-marks = {
-    "threshold for this attribute": np.quantile(maxima, 1 - alpha),
-    "threshold for one planned test": ndtri(1 - alpha),
-    "observed": contrasts.observed()[j, k, e],
-}
-page.show(
-    charts.histogram(maxima, marks, "largest studentised gap"),
-    f"The largest gap in each shuffle of {example['attribute']}",
+def fair_audit():
+    group = rng.choice([-1, 1], 440)
+    faces = rng.normal(np.column_stack([np.full(440, 3), group]), 0.5)
+    happy, probe_faces = faces[:40], faces[40:]
+    options = {"n_permutations": 199}
+    return dia(happy, ["happy"] * 40, probe_faces, group[40:], **options)
+
+
+fair = pd.concat(fair_audit() for _ in range(100))
+alarms = (fair[["p_paper", "p_corrected"]] <= 0.05).sum()
+
+# %% tags=["hide-input"]
+page.say(
+    f"The paper's rule raises a false alarm in {alarms.p_paper} of these 100 simulated audits.",
+    f"At α = 0.05 about 5 are allowed. The corrected rule, which comes next, raises {alarms.p_corrected}.",
 )
 
 # %% [markdown]
-# **What to see.** Compare the two thresholds. The share of the heap beyond the one for a planned test is
-# how often it would raise an alarm somewhere among this attribute's comparisons, if no groups differed.
+# ## The corrected rule
 #
-# ## Both rules on this study
-#
-# Every result table has both p-values, and the parameter `rule` picks the one that decides. A table of
-# several attributes is a larger family, so its corrected p-values are multiplied by the number of
-# attributes. Both rules shuffle only the probe and hold the test set fixed, so a significant DiA can still
-# have an interval that covers zero.
+# First give each gap a standard error that comes from both sets. The probe's part is that of a difference
+# between two mean scores. The test set's part is that of a mean lean, where a test face's lean is
+# $z \cdot (v_j - v_k)$. A gap divided by its standard error is **studentised**, which makes the gaps of small
+# and large groups comparable.
+
 
 # %%
-measures = {"DiA": table} | ({"DEO": audit.deo()} if run.labelled else {})
-for name, rows in measures.items():
-    found = {
-        each: decide(rows, each, alpha)["significant"].sum()
-        for each in ("paper", "corrected")
-    }
-    page.say(
-        f"{name}: of {rows['estimate'].count()} gaps, {found['paper']} are significant by the paper's rule and {found['corrected']} by the corrected rule.",
-        f"{rows['estimate'].isna().sum()} are not estimable. The family is {rows['family'].iloc[0]}.",
-    )
-    page.table(rows.drop(columns="family"), digits=4, folded=f"The {name} table")
+def probe_error(is_j):
+    sides = scores[is_j], scores[~is_j]
+    return np.sqrt(sum(s.var(axis=0, ddof=1) / len(s) for s in sides))
+
+
+lean = z @ (z_probe[is_j].mean(axis=0) - z_probe[~is_j].mean(axis=0))
+from_test = pd.Series(lean).groupby(test["expression"]).sem().to_numpy()
+from_probe = probe_error(is_j)
+
+error = np.sqrt(from_probe**2 + from_test**2)
+studentised = np.abs(observed) / error
+
+# %% tags=["hide-input"]
+page.say(
+    f"The gap for {expression} is {studentised[e]:.1f} standard errors.",
+    f"The test set supplies {(from_test[e] / error[e]) ** 2:.0%} of its variance, which the paper's rule leaves out.",
+)
 
 # %% [markdown]
-# A group with fewer than two subjects is **not estimable**: it gets a count and no number, because a zero
+# Then, after [Westfall and Young](../book/references.md), let chance do the same picking as we did. Each
+# draw shuffles the probe, adds a random error of the test set's size, and keeps only the largest
+# studentised gap, in either direction. The comparisons that it picks among are the {term}`family`.
+# $p_\text{corrected}$ is the share of those maxima that reach the observed gap.
+
+
+# %%
+def largest_by_chance():
+    labels = rng.permutation(is_j)
+    # Studentised, and then given the real groups' spread.
+    in_probe = gaps(labels) / probe_error(labels) * from_probe
+    in_test = rng.standard_normal(len(m)) * from_test
+    return np.nanmax(np.abs(in_probe + in_test) / error)
+
+
+maxima = np.array([largest_by_chance() for _ in range(B)])
+p_corrected = (1 + (maxima[:, None] >= studentised).sum(axis=0)) / (B + 1)
+
+# %% tags=["hide-input"]
+bar = np.quantile(maxima, 1 - alpha)
+marks = {"threshold": bar, f"observed for {expression}": studentised[e]}
+chart = charts.histogram(maxima, marks, "largest studentised gap")
+page.show(chart, f"The largest gap that chance gives between {j} and {k}")
+page.say(
+    f"In this family a gap needs {bar:.1f} standard errors",
+    f"to be significant at α = {alpha:g}.",
+)
+
+# %% [markdown]
+# Now check both rules against the library, on the same two groups. It draws shuffles of its own, so expect
+# p-values to differ by a few hundredths. Its corrected rule also allows for small groups, and counts all
+# the images of one {term}`subject` as one unit, so it can be stricter than ours.
+
+# %%
+library = dia(
+    z,
+    test["expression"],
+    z_probe,
+    pair[attribute],
+    test_subjects=test.get("subject"),
+    probe_subjects=pair.get("subject"),
+).set_index("expression")
+
+both = pd.DataFrame({"paper": p_paper, "corrected": p_corrected}, m.index)
+both.insert(1, "paper, library", library["p_paper"])
+both["corrected, library"] = library["p_corrected"]
+both = both.dropna()
+
+# %% tags=["hide-input"]
+page.table(both.reset_index())
+apart = both.diff(axis=1).abs().max()[["paper, library", "corrected, library"]]
+page.say(f"Our p-values are within {apart.max():.3f} of the library's.")
+
+# %% [markdown]
+# ## Both rules on this study
+#
+# An audit takes the maximum over every pair of an attribute's groups as well. It then multiplies
+# $p_\text{corrected}$ by the number of attributes and probes, so that the whole table is one family. Every
+# table has both p-values, and the parameter `rule` picks the one that decides.
+#
+# {term}`DEO` has only the test set to shuffle. There the paper's test has an exact answer, Fisher's.
+
+# %%
+tables = {"DiA": table} | ({"DEO": audit.deo()} if run.labelled else {})
+gap_rows = pd.concat(tables, names=["name"]).assign(
+    gaps=lambda rows: rows["estimate"].notna(),
+    paper=lambda rows: rows["p_paper"] <= alpha,
+    corrected=lambda rows: rows["p_corrected"] <= alpha,
+)
+found = gap_rows.groupby("name")[["gaps", "paper", "corrected"]].sum()
+found.rename_axis(None)
+
+# %% tags=["hide-input"]
+for name, rows in tables.items():
+    rows = rows.assign(
+        comparison=(
+            rows["probe"]
+            + " "
+            + rows["attribute"]
+            + ", "
+            + charts.comparison_names(rows)
+        )
+    )
+    shown = rows[["comparison", "estimate", "p_paper", "p_corrected"]]
+    page.table(shown, digits=4, folded=f"Every {name} comparison")
+
+# %% [markdown]
+# A gap whose group has fewer than two subjects is {term}`not estimable`: it gets no number, because a zero
 # would read as "no bias". [Chapter 12](12_alarms.ipynb) measures how often each rule raises a false alarm,
 # and the [manual](../book/manual/statistics.md) has the details.
 #
+# ## What we found
+
+# %% tags=["hide-input"]
+n, paper, corrected = found.loc["DiA"]
+page.answer(
+    f"{corrected} of this study's {n} DiA gaps can be told from noise, by the corrected rule.",
+    f"The paper's rule passes {paper}, but it ignores the picking and the test set's own error: with no bias at all, "
+    f"it raised {alarms.p_paper} alarms in 100 simulated audits, against {alarms.p_corrected}.",
+)
+
+# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]

@@ -12,7 +12,7 @@
 # %% [markdown]
 # # Does the model encode attributes?
 #
-# DiA can only work if the embedding holds something about groups, although the model was trained on
+# {term}`DiA` can only work if the embedding holds something about groups, although the model was trained on
 # expressions alone. The paper's pilot study shows this with a picture. We draw the picture, and then
 # measure.
 #
@@ -38,84 +38,176 @@ from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts, explorers
 from fairfer_lib.study import experiments
+from sklearn.linear_model import RidgeClassifier
 from sklearn.manifold import TSNE
+from sklearn.metrics import silhouette_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 run = page.open_study(globals())
 
 # %% [markdown]
 # ## The picture
 #
-# t-SNE places embeddings on a plane so that neighbours stay neighbours. Its `perplexity` is roughly how
-# many neighbours count. That and `seed` are parameters of this notebook.
+# t-SNE places {term}`embeddings <Embedding>` on a plane so that neighbours stay neighbours. Its
+# `perplexity` is roughly how many neighbours count. That and `seed` are parameters of this notebook. To be
+# quick, this chapter keeps at most 2,000 random faces of each {term}`probe set`, and draws 600 of them.
 
 # %%
-probe = run.probes[0]
-images = run.audit(None, probe).probes[probe]
-some = images.select(np.random.default_rng(seed).permutation(len(images))[:1000])
+rng = np.random.default_rng(seed)
+kept = {p: rng.permutation(len(run.images(p)))[:2000] for p in run.probes}
+audit = run.audit().with_rows(probes=kept)
 
-layout = TSNE(
-    perplexity=min(perplexity, len(some) - 1),
-    metric="cosine",
-    max_iter=500,
-    random_state=seed,
-).fit_transform(some.embeddings)
-points = some.table.assign(x=layout[:, 0].astype(float), y=layout[:, 1].astype(float))
-page.show(
-    explorers.embedding_map(points, [*run.attributes, "prediction"]),
-    f"t-SNE of {len(some):,} faces from the {probe} probe",
-)
+probe = run.probes[0]
+some = audit.probes[probe].embeddings[:600]
+nearby = min(perplexity, len(some) - 1)
+tsne = TSNE(perplexity=nearby, metric="cosine", max_iter=500)
+x, y = tsne.set_params(random_state=seed).fit_transform(some).astype(float).T
+
+# %% tags=["hide-input"]
+points = audit.probes[probe].table.head(len(some)).assign(x=x, y=y)
+chart = explorers.embedding_map(points, [*run.attributes, "prediction"])
+page.show(chart, f"t-SNE of {len(some):,} faces from the {probe} probe")
 
 # %% [markdown]
-# **What to see.** Colour by `prediction`, the model-labelled expression, and then by each attribute. Do
-# groups form islands of their own, patches within the expressions, or no pattern? Scroll to zoom. The sizes
-# of islands and the distances between them mean little.
+# Colour by each {term}`attribute`, and then by `prediction`, the {term}`model-labelled` expression. Do
+# groups form islands of their own, patches within the expressions, or no pattern? The sizes of islands and
+# the distances between them mean little. A picture can hide a difference, or make one up, so we need a
+# number.
+#
+# ## A case whose answer we know
+#
+# A {term}`linear probe` (no relation of the probe set) is a linear classifier trained to read an attribute
+# from the embedding. It is scored on images that it has not seen: the set is cut into three **folds**, and
+# each is guessed by a classifier trained on the other two.
+#
+# How the folds are cut matters. Invent 60 people with five similar images each, and give each person a
+# group by the toss of a coin. There is nothing to read, so an honest score is near 50%.
+
+# %%
+ridge = RidgeClassifier(alpha=100, class_weight="balanced")
+classifier = make_pipeline(StandardScaler(), ridge)
+
+person = rng.permutation(np.repeat(np.arange(60), 5))
+images = rng.normal(rng.normal(size=(60, 64))[person], 0.3)
+coin = rng.integers(2, size=60)[person]
+
+by_image = KFold(3).split(images)
+by_person = GroupKFold(3).split(images, groups=person)
+for name, folds in ("image", by_image), ("person", by_person):
+    guessed = cross_val_predict(classifier, images, coin, cv=folds)
+    print(f"Folds by {name}: {np.mean(guessed == coin):.0%} right")
+
+# %% [markdown]
+# With folds by image, the classifier has met each person already, and only has to remember them. So all
+# the images of one {term}`subject` go into one fold.
 #
 # ## The numbers
 #
-# A picture can hide a difference, or make one up. Two numbers are safer.
-#
-# - A **linear probe** (no relation of the probe set) is a linear classifier
-#   trained to read the attribute from the embedding. We report
-#   its **balanced accuracy**, the mean recall over groups, on held-out images. Chance is one over the
-#   number of groups.
-# - The **silhouette** runs from −1 to 1. It is near zero unless faces lie nearer their own group than any
-#   other.
-#
-# Both need a baseline. A network with random weights also passes on what a face looks like, so we measure
-# one of those too.
+# We report **balanced accuracy**: the share of each group that is guessed rightly, averaged over the
+# groups. Chance is one over the number of groups. Its 95% interval counts people, and not images.
+
 
 # %%
-scores = pd.concat(experiments.encoding(run, name) for name in run.probes)
-chance = scores.drop_duplicates(["probe", "attribute"]).assign(
-    encoder="chance", ci_low=np.nan, ci_high=np.nan
-)
-both = pd.concat([scores, chance.assign(**{"balanced accuracy": chance["chance"]})])
-page.show(
-    charts.dots(
-        both, "balanced accuracy", "attribute", series="encoder", panel="probe"
-    ),
-    "How well a linear probe reads each attribute, with 95% intervals",
-)
-page.table(scores.drop(columns=["ci_low", "ci_high"]))
+def linear_probe(embeddings, groups, people):
+    folds = GroupKFold(3).split(embeddings, groups=people)
+    guessed = cross_val_predict(classifier, embeddings, groups, cv=folds)
+    recall = (groups == guessed).groupby(groups).mean()
+    variance = recall * (1 - recall) / people.groupby(groups).nunique()
+    score, margin = recall.mean(), 1.96 * variance.sum() ** 0.5 / len(recall)
+    interval = {"ci_low": score - margin, "ci_high": score + margin}
+    return {"accuracy": score, **interval, "chance": 1 / len(recall)}
+
 
 # %% [markdown]
-# **What to see.** Distance from chance shows that an attribute can be read, though part of that may come
-# from the groups' differing expressions ([chapter 10](10_probes.ipynb)). Distance from the untrained
-# network shows what training added or removed. High accuracy beside a silhouette near zero means that the
-# attribute is present but is not what organises the space, so a map may not show it.
+# The **silhouette** is a second number, from −1 to 1. It is near zero unless faces lie nearer their own
+# group than any other. Measure both for every attribute of every probe.
+
+
+# %%
+def measure(faces, attribute):
+    rows = faces.table.dropna(subset=attribute)
+    embeddings = faces.embeddings[rows.index].astype(float)
+    groups, own = rows[attribute].astype(str), rows.index.to_series()
+    people = rows.get("subject", own).astype(object).fillna(own).astype(str)
+    silhouette = silhouette_score(embeddings, groups, metric="cosine")
+    scores = linear_probe(embeddings, groups, people)
+    return scores | {"silhouette": silhouette}
+
+
+# %%
+def encoding(audit):
+    return pd.DataFrame(
+        {"probe": name, "attribute": attribute} | measure(faces, attribute)
+        for name, faces in audit.probes.items()
+        for attribute in audit.attributes
+    )
+
+
+trained = encoding(audit)
+above_chance = trained["ci_low"] > trained["chance"]
 
 # %% tags=["hide-input"]
-by_encoder = scores.set_index(["encoder", "probe", "attribute"]).sort_index()
-audited = by_encoder.loc["audited model"]
+page.table(trained.drop(columns=["ci_low", "ci_high"]), digits=2)
+library = experiments.encoding(audit, probe)["balanced accuracy"]
 page.say(
-    f"The model encodes the attribute above chance in {(audited['ci_low'] > audited['chance']).sum()} of {len(audited)} cases."
+    f"The interval lies above chance in {above_chance.sum()} of {len(trained)} cases.",
+    "The library's own linear probe, which the verdict uses, keeps one image of each subject. On the "
+    f"{probe} probe its scores are within {(library - trained['accuracy']).abs().max():.2f} of ours.",
 )
-if run.model.can_be_untrained:
-    ahead = audited["ci_low"] > by_encoder.loc["untrained 1", "ci_high"]
-    behind = audited["ci_high"] < by_encoder.loc["untrained 1", "ci_low"]
-    page.say(
-        f"It is clearly ahead of an untrained network in {ahead.sum()}, and clearly behind in {behind.sum()}."
-    )
+baseline = ""
+
+# %% [markdown]
+# High accuracy beside a silhouette near zero means that the attribute is present but is not what organises
+# the space, so a map may not show it.
+#
+# ## Where it breaks
+#
+# Part of a score may come from the groups' differing expressions ([chapter 10](10_probes.ipynb)). And chance
+# is a weak baseline, because a network with random weights also passes on what a face looks like.
+
+# %%
+page.needs(run, "encoders")
+
+# %% [markdown]
+# So give the same architecture random weights, embed the same faces, and measure again.
+
+# %% tags=["hide-input"]
+# Only the probes are measured, so one test image will do.
+random_weights = audit.with_rows(test=[0]).with_model(run.model.untrained(seed))
+
+# %%
+untrained = encoding(random_weights)
+
+ahead = trained["ci_low"] > untrained["ci_high"]
+behind = trained["ci_high"] < untrained["ci_low"]
+
+# %% tags=["hide-input"]
+chance = trained[["probe", "attribute"]].assign(accuracy=trained["chance"])
+parts = {"audited model": trained, "untrained": untrained, "chance": chance}
+scores = experiments.stack(parts, "encoder")
+chart = charts.dots(scores, "accuracy", "attribute", series="encoder", panel="probe")
+page.show(chart, "Balanced accuracy of a linear probe, with 95% intervals")
+baseline = f"The model is clearly ahead of an untrained network in {ahead.sum()} of {len(trained)} cases, and clearly behind in {behind.sum()}."
+page.say(baseline, "That difference is what training added or removed.")
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## What we found
+
+# %% tags=["hide-input"]
+verdict = (
+    "Yes" if above_chance.all() else "In part" if above_chance.any() else "Not shown"
+)
+best = trained.loc[(trained["accuracy"] - trained["chance"]).idxmax()]
+page.answer(
+    f"{verdict}: a linear probe reads the attribute above chance in {above_chance.sum()} of {len(trained)} cases.",
+    f"It does best on {best.attribute}, at {best.accuracy:.0%} where chance is {best.chance:.0%}. {baseline} "
+    "Encoding an attribute does not show that any group is treated worse.",
+)
 
 # %% [markdown]
 # ## Exercises

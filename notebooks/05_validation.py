@@ -14,7 +14,7 @@
 #
 # The paper's main experiment hides the test set's group labels, estimates the bias without them, and then
 # compares. Its rival is the obvious alternative: guess the labels with a classifier, and compute DEO from
-# those **pseudo-labels**. On AffectNet the paper reports that DiA comes closer, and finds reference groups
+# those {term}`pseudo-labels <Pseudo-label>`. On AffectNet the paper reports that DiA comes closer, and finds reference groups
 # that pseudo-labels miss.
 #
 # **You will learn** to read the paper's validation tables and its L1 distance. **You need** DEO, DiA and
@@ -30,180 +30,218 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
+from fairfer_lib import guess_groups
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
 from fairfer_lib.stats import agreement
-from fairfer_lib.stats.table import decide
 from fairfer_lib.study import experiments
-from fairfer_lib.study.experiments import stack
 
 run = page.open_study(globals())
 
 # %% [markdown]
-# ## A fair rival
+# ## A case small enough to check
 #
-# We train one network for each attribute on each probe set. That is our choice: it gives the rival the same
-# labelled faces that DiA gets. Beating a poor classifier would prove nothing, so check it first.
+# A **case** is one attribute and one expression. Its {term}`L1 distance` is the mean absolute difference
+# between a method's {term}`validated values <Validated value>` and the ground truth's, over the groups $k$
+# other than the {term}`reference group`:
+#
+# $$L_1 = \operatorname*{mean}_{k} \lvert \text{method}_k - \text{truth}_k \rvert. \tag{11}$$
+#
+# If the method picked another reference group, the two rows are not comparable, and L1 is NaN. Matching the
+# rows of the two tables does that for us.
 
 # %%
-if page.has(run, "labels", "classifier"):
-    known, recalls = run.images("test").table, []
-    for probe in run.probes:
-        for attribute, guessed in run.pseudo_labels(probe).items():
-            confusion = pd.crosstab(
-                known[attribute], guessed.rename("guessed"), normalize="index"
-            )
-            right = (
-                (guessed.astype(object) == known[attribute].astype(object))
-                .groupby(known[attribute])
-                .mean()
-            )
-            recalls.append(
-                pd.DataFrame(
-                    {
-                        "trained on": probe,
-                        "group": attribute + ": " + right.index,
-                        "recall": right,
-                    }
-                )
-            )
-            page.table(
-                confusion,
-                index=True,
-                digits=2,
-                folded=f"Confusion for {attribute}, trained on {probe}: balanced accuracy {right.mean():.0%}",
-            )
-    page.show(
-        charts.dots(
-            pd.concat(recalls), "recall", "group", series="trained on", mark_at=1
-        ),
-        "How often each test group gets the right pseudo-label",
-    )
-    worst = pd.concat(recalls)["recall"].min()
+CASE = ["attribute", "expression"]
+
+
+def l1(method, truth):
+    pair = [*CASE, "reference", "group"]
+    both = truth.merge(method, "left", on=pair, suffixes=("", "_method"))
+    both["L1"] = (both["validated"] - both["validated_method"]).abs()
+    return both.groupby(CASE)["L1"].mean()
+
+
+# %% [markdown]
+# Here the method agrees that A is happiness's reference, and is out by 0.04 and 0.02. For sadness it picks
+# the wrong reference.
+
+
+# %%
+def tiny(references, groups, validated):
+    rows = {"attribute": "group", "expression": ["happy"] * 2 + ["sad"] * 2}
+    rows |= {"reference": list(references), "group": list(groups)}
+    return pd.DataFrame(rows | {"validated": validated})
+
+
+small_truth = tiny("AABB", "BCAC", [0.10, 0, 0.05, 0])
+small_method = tiny("AACC", "BCAB", [0.06, 0.02, 0, 0])
+print(l1(small_method, small_truth).to_string())
+
+# %% [markdown]
+# ## The methods
+
+# %%
+page.needs(run, "labels")
+
+# %% [markdown]
+# Three methods estimate bias without the test set's group labels, and each can use any probe.
+#
+# - **DiA**, from [chapter 2](02_dia.ipynb).
+# - **Pseudo-labels**: DEO, with each test image's group named by a separate network. We train one for each
+#   attribute on each probe set, if the study says how. That is our choice: it gives the rival the same
+#   labelled faces that DiA gets.
+# - **Guessed groups**: DEO, with groups named by a linear classifier on the audited model's own embeddings,
+#   as in [chapter 4](04_pilot.ipynb). It is not in the paper. It needs just what DiA needs, and the
+#   predictions.
+
+# %%
+audit = run.audit()
+truth = audit.deo().dropna(subset="estimate")
+
+names = {"dia": "DiA", "pseudo_deo": "pseudo-labels"}
+names["guessed_deo"] = "guessed groups"
+methods = {
+    (names[measure], probe): rows
+    for measure in names
+    if not audit.why_not(measure)
+    for probe, rows in audit.measure(measure).groupby("probe", sort=False)
+}
+
+# %% tags=["hide-input"]
+probe = experiments.followed(run, audit.dia())["probe"]
+page.say(
+    f"The charts use the {probe} probe, and the scores use every probe.",
+    "To chart another, name it in the parameter 'comparison'.",
+)
+
+# %% [markdown]
+# Beating a poor classifier would prove nothing, so check the rivals' labels first. Guess each test image's
+# group, and take the share of each true group that is guessed rightly.
+
+
+# %%
+def share_right(guessed, attribute):
+    known = audit.test.table[attribute].dropna().astype(str)
+    return (guessed[known.index].astype(str) == known).groupby(known).mean()
+
+
+faces, right = audit.probes[probe], {}
+for attribute in run.labelled:
+    groups = faces.table[attribute]
+    chances = guess_groups(audit.test.embeddings, faces.embeddings, groups)
+    guessed = chances.idxmax(axis=1)
+    right["guessed groups", attribute] = share_right(guessed, attribute)
+
+# %% tags=["hide-input"]
+if ("pseudo-labels", probe) in methods:
+    for attribute, guessed in run.pseudo_labels(probe).items():
+        right["pseudo-labels", attribute] = share_right(guessed, attribute)
+shares = pd.concat(right, names=["method", "attribute", "group"]).reset_index(
+    name="right"
+)
+shares["group"] = shares["attribute"] + ": " + shares["group"]
+chart = charts.dots(
+    shares, "right", "group", series="method", mark_at=1, title="share labelled rightly"
+)
+page.show(chart, "How often each test group gets the right label")
+for name, least in shares.groupby("method")["right"].min().items():
     page.say(
-        f"The worst-served group gets the right label {worst:.0%} of the time.",
-        "Drawn attributes are plain to see, so this is the rival at its best."
-        if run.file.test.drawn
-        else "",
+        f"With {name}, the worst-served group is labelled rightly {least:.0%} of the time."
     )
 
 # %% [markdown]
-# **What to see.** A wrong pseudo-label moves a face into another group. If such errors are random they
-# shrink a true gap; if they fall on the faces that the model also gets wrong (blurred ones, say), they can
-# create one.
+# A wrong label moves a face into another group. If such errors are random they shrink a true gap. If they
+# fall on the faces that the model also gets wrong (blurred ones, say), they can create one.
 #
 # ## The tables
 #
 # These are the counterparts of the paper's Tables I to VI. A star marks the reference group, a number is a
-# validated gap below it, a dot is a gap that was set to zero, and n/a is not estimable.
-
-# %%
-if page.has(run, "labels"):
-    audit = run.audit()
-    truth, methods = audit.deo(), experiments.rivals(run, audit)
-    everything = stack({"ground truth": truth, **methods}, "method")
-    for attribute in run.labelled:
-        rows = everything[everything["attribute"] == attribute]
-        page.show(
-            charts.gap_grid(rows, "method"),
-            f"Reference groups and validated gaps for {attribute}, by the {rule} rule",
-        )
-    for each in ("corrected", "paper"):
-        columns = [
-            "method",
-            "attribute",
-            "expression",
-            "reference",
-            "group",
-            "estimate",
-            f"p_{each}",
-            "validated",
-        ]
-        page.table(
-            decide(everything, each, alpha)[columns],
-            digits=4,
-            folded=f"Every value under the {each} rule (each method is its own family)",
-        )
-
-# %% [markdown]
-# **What to see.** Does a method put its stars and numbers where the ground truth does? Shading is scaled
-# within each panel, because DiA is in cosines and the others are in rates. Where the ground truth's row has
-# only dots, the test set is too small to be sure of its star. A real gap can hide there, so a method's
-# number is not necessarily a false alarm.
-#
-# ## One number for agreement
-#
-# The paper's **L1 distance** for an expression is the mean absolute difference between a method's validated
-# values and the ground truth's. If the method picked another reference group, the two rows are not
-# comparable and L1 is NaN.
-#
-# An average that skips NaN flatters a method, since its worst cases drop out. So we always count them. To
-# be fair, we count separately the cases in which the ground truth has a significant gap: elsewhere its
-# reference group is uncertain, and a method that shares its test images has an unearned advantage in
-# matching it.
-
-# %%
-if page.has(run, "labels"):
-    scores = pd.concat(
-        experiments.l1_scores(methods, truth, each, alpha)
-        for each in ("corrected", "paper")
-    )
-    page.show(
-        charts.dots(scores, "L1", "method", series="rule"),
-        "Mean L1 distance from the ground truth, where the reference group is right",
-    )
-    wrong = scores[scores["rule"] == rule].melt(
-        "method",
-        ["wrong references", "wrong where significant"],
-        var_name="which",
-        value_name="count",
-    )
-    page.show(
-        charts.dots(wrong, "count", "method", series="which"),
-        f"Wrong reference groups, of {scores['cases'].max()} cases",
-    )
-    page.table(scores.drop(columns="silence, same cases"), digits=4)
-    for each in ("corrected", "paper"):
-        cases = stack(
-            {
-                name: agreement.l1(
-                    decide(table, each, alpha), decide(truth, each, alpha)
-                )
-                for name, table in methods.items()
-            },
-            "name",
-        )
-        page.table(
-            cases.pivot(index=agreement.CASE, columns="name", values="l1")
-            .rename_axis(columns=None)
-            .reset_index(),
-            folded=f"L1 for each case under the {each} rule (a dash is NaN)",
-        )
-
-# %% [markdown]
-# **What to see.** Left is better in both charts, and a method has to do well in both. [Chapter
-# 11](11_metric.ipynb) asks whether L1 is the right yardstick at all.
+# validated gap below it, a dot is a gap that was set to zero, and n/a is {term}`not estimable`. Shading is
+# scaled within each panel, because DiA is in cosines and the others are in rates.
 
 # %% tags=["hide-input"]
-if page.has(run, "labels"):
-    each_case = pd.concat(
-        {
-            name: agreement.l1(table, truth).set_index(agreement.CASE)["l1"]
-            for name, table in methods.items()
-        },
-        axis=1,
+panels = {name: rows for (name, of), rows in methods.items() if of == probe}
+panels = experiments.stack({"ground truth": audit.deo(), **panels}, "method")
+for attribute in run.labelled:
+    chart = charts.gap_grid(panels[panels["attribute"] == attribute], "method")
+    page.show(chart, f"References and validated gaps for {attribute}, {rule} rule")
+
+# %% [markdown]
+# Where the ground truth's row has only dots, the test set is too small to be sure of its star. A real gap
+# can hide there, so a method's number is not necessarily a false alarm.
+#
+# ## Scoring the methods
+#
+# An average that skips NaN flatters a method, since its worst cases drop out. So we score two things.
+#
+# **Direction:** does the method name the right reference? We count only the cases with a significant true
+# gap. Elsewhere the true reference is uncertain, and a method that shares its test images has an unearned
+# advantage in matching it.
+#
+# **Size:** the mean L1, over the cases in which every method has the right reference. Beside it stands the
+# L1 of answering "no bias" everywhere.
+
+# %%
+distances = pd.DataFrame({key: l1(methods[key], truth) for key in methods})
+has_gap = truth.groupby(CASE)["significant"].any()
+shared = distances.notna().all(axis=1)
+
+scores = pd.DataFrame({"right reference": distances[has_gap].count()})
+scores["L1, shared cases"] = distances[shared].mean()
+scores["L1, own cases"] = distances.mean()
+scores["NaN cases"] = distances.isna().sum()
+no_bias = l1(truth.assign(validated=0), truth)[shared].mean()
+
+# %% tags=["hide-input"]
+for key, rows in methods.items():
+    library = agreement.l1(rows, truth).set_index(CASE)["l1"]
+    assert np.allclose(library, distances[key][library.index], equal_nan=True)
+page.table(scores.rename_axis(["method", "probe"]).reset_index())
+page.say(
+    f"Of {len(distances)} cases, {has_gap.sum()} have a significant true gap, and {shared.sum()} are shared.",
+    "Every case's L1 equals the library's.",
+)
+cases = distances.set_axis([f"{name}, {of} probe" for name, of in methods], axis=1)
+page.table(cases.reset_index(), folded="L1 for each case (a dash is NaN)")
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## Where it breaks
+#
+# L1 subtracts a gap in cosines from a gap in rates, and two zeros agree perfectly, whatever lay behind
+# them. It also changes with the rule for significance: set the parameter `rule` to `"paper"` for the paper's
+# own, or see [chapter 7](07_sensitivity.ipynb). [Chapter 11](11_metric.ipynb) asks whether L1 is the right
+# yardstick at all.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+if not run.labelled:
+    page.answer("This study cannot say.", "Its test set has no group labels.")
+elif not has_gap.any():
+    page.answer("This study cannot say.", "No gap in its ground truth is significant.")
+else:
+    tried = has_gap.sum() * len(run.probes)
+    hits = scores["right reference"].groupby(level=0, sort=False).sum()
+    sizes = scores["L1, shared cases"].groupby(level=0, sort=False).mean().dropna()
+    verdict = {tried: "In direction, yes", 0: "No"}.get(hits["DiA"], "Only in part")
+    rivals = ", ".join(f"{name} {count}" for name, count in hits.iloc[1:].items())
+    size = ", ".join(
+        f"{name} {value:.3f}" for name, value in sizes.sort_values().items()
     )
-    shared = each_case.dropna()
-    page.say(
-        f"In {len(shared)} of {len(each_case)} cases every method has the right reference, so their L1 can be compared.",
-        "; ".join(
-            f"{name}: {value:.3f}" for name, value in shared.mean().dropna().items()
-        ),
+    size = f"From nearest to furthest, L1 is: {size}. Answering 'no bias' scores {no_bias:.3f}."
+    page.answer(
+        f"{verdict}: where the true gap is significant, DiA names the right reference group {hits['DiA']} times in {tried}.",
+        f"That counts each case once for each probe. Its rivals score: {rivals}. "
+        + (size if shared.any() else "No case is shared, so sizes cannot be compared."),
     )
 
 # %% [markdown]

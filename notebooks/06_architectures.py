@@ -32,99 +32,180 @@ seed = 0
 
 # %% tags=["setup"]
 import numpy as np
+import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
+from fairfer_lib.stats import agreement
 from fairfer_lib.study import experiments
+from scipy import stats
 
 run = page.open_study(globals())
 
 # %% [markdown]
-# ## Average bias
+# ## A case small enough to check
 #
-# We define a model's **average bias** for an attribute as its mean validated value over expressions and
-# non-reference groups, and then average the attributes. Every backbone learns from the same images with the
-# same recipe, apart from its learning rate. Each backbone and seed is a job of its own, so a
-# [cluster](../book/manual/commands.md#on-a-cluster) can run them side by side.
+# To rank models we need one number for each. We define {term}`average bias` for an attribute as the mean
+# {term}`validated value` over expressions and non-reference groups. A model's average bias is the mean over
+# its attributes, so that an attribute with many groups does not count for more.
+#
+# Below, gender has one gap and age has three. Two of the four are significant.
+
 
 # %%
-if page.has(run, "architectures"):
-    results = experiments.architectures(run)
-    page.warn_of_few_shuffles(run, len(run.jobs()) * len(run.attributes))
-    keys = [
-        "measure",
-        "kind",
-        "series",
-        "weights",
-        "architecture",
-        "repeat",
-        "accuracy",
-    ]
-    by_attribute = results.groupby([*keys, "attribute"])["validated"].mean()
-    runs = by_attribute.groupby(keys).mean().rename("average bias").reset_index()
-    runs["backbone"] = runs["architecture"] + runs["weights"].map(
-        lambda count: f" ({count / 1e6:.2f} M)"
-    )
-    page.show(
-        charts.dots(runs, "average bias", "backbone", series="kind", panel="measure"),
-        "Average bias of each backbone, with one marker for each seed",
-    )
-    for measure, rows in runs.groupby("measure"):
-        means = rows.groupby("architecture")["average bias"].mean().sort_values()
-        page.say(
-            f"From least to most biased, by {measure}:",
-            ", ".join(f"{name} ({value:.3f})" for name, value in means.items())
-            + f". Each is a mean over {run.file.architecture_seeds} seeds.",
-        )
-    page.say(
-        "Each measure is corrected as one family,",
-        f"which covers all {len(run.jobs())} trained models and all attributes.",
-    )
+def by_attribute(rows):
+    validated = rows["estimate"] * rows["significant"]
+    return validated.groupby(rows["attribute"], sort=False).mean()
+
+
+small = pd.DataFrame({"attribute": ["gender", "age", "age", "age"]})
+small["estimate"] = [0.04, 0.06, 0.05, 0.01]
+small["significant"] = [True, True, False, False]
+
+print(by_attribute(small).to_string(header=False))
+print(f"Average bias: {by_attribute(small).mean():.2f}")
 
 # %% [markdown]
-# **What to see.** Within a series, rows run from small to large, with the number of weights in millions. A
-# difference between rows means something only if it exceeds the spread within a row. Then see whether DiA
-# and the ground truth, where there is one, order the rows alike.
+# The same function takes the table of a real audit. Here is the model of the earlier chapters.
+
+# %%
+audit = run.audit()
+tables = {"DiA": audit.dia(probe=run.probes[0])}
+if run.labelled:
+    tables["DEO"] = audit.deo()
+
+bias = pd.DataFrame({name: by_attribute(tables[name]) for name in tables})
+
+# %% tags=["hide-input"]
+assert np.allclose(bias["DiA"], agreement.average_bias(tables["DiA"]), equal_nan=True)
+page.table(bias.reset_index(), digits=4)
+page.say(
+    f"Its average bias by DiA is {bias['DiA'].mean():.4f},", "as the library finds."
+)
+
+# %% [markdown]
+# ## Every backbone, several times
+
+# %%
+page.needs(run, "architectures")
+
+# %% [markdown]
+# A **backbone** is the network beneath the final classifier. We name each by its series and its number of
+# weights. All learn from the same images with the same recipe, apart from the learning rate, once for each
+# seed. Each backbone and seed is a job of its own, so a [cluster](../book/manual/commands.md#on-a-cluster)
+# can run them side by side.
 #
+# The folded cell audits every one of these models, and stacks their tables as `results`.
+
+# %% tags=["hide-input"]
+page.warn_of_few_shuffles(run, len(run.jobs()) * len(run.attributes))
+results = experiments.architectures(run).sort_values(["kind", "series", "weights"])
+millions = results["weights"].map(lambda count: f", {count / 1e6:.3g} M")
+results = results.assign(backbone=results["series"] + millions, seed=results["repeat"])
+results = results.replace(
+    {"measure": {"dia": "DiA", "deo": "DEO"}, "kind": {"cnn": "CNN"}}
+)
+page.say(
+    f"All {len(run.jobs())} models are corrected as one family,", "for each measure."
+)
+
+# %%
+keys = ["measure", "kind", "series", "backbone", "seed", "accuracy"]
+runs = (
+    results.groupby(keys, sort=False)
+    .apply(lambda rows: by_attribute(rows).mean())
+    .reset_index(name="average bias")
+)
+backbones = runs.groupby(["measure", "series", "backbone"], sort=False)
+means = backbones[["average bias", "accuracy"]].mean()
+
+# %% tags=["hide-input"]
+chart = charts.dots(runs, "average bias", "backbone", series="kind", panel="measure")
+page.show(chart, "Average bias of each backbone, with one marker for each seed")
+for measure, values in means["average bias"].groupby("measure"):
+    least, most = values.idxmin()[-1], values.idxmax()[-1]
+    page.say(f"By {measure}, the lowest is {least} and the highest is {most}.")
+
+# %% [markdown]
+# A difference between rows means something only if it exceeds the spread within a row. Pool that spread
+# over the backbones, and use it for a 95% interval on the transformers' mean minus the CNNs'. The interval
+# is about these backbones, and not about all networks of their kinds.
+
+
+# %%
+def transformers_minus_cnns(rows):
+    bias = rows["average bias"]
+    about_own_mean = bias - bias.groupby(rows["backbone"]).transform("mean")
+    freedom = (len(rows) - rows["backbone"].nunique()) or np.nan
+    variance = (about_own_mean**2).sum() / freedom
+    kinds = bias.groupby(rows["kind"]).agg(["mean", "size"])
+    kinds = kinds.reindex(["transformer", "CNN"])
+    gap = kinds["mean"].iloc[0] - kinds["mean"].iloc[1]
+    error = np.sqrt(variance * (1 / kinds["size"]).sum())
+    margin = stats.t.ppf(0.975, freedom) * error
+    return pd.Series({"gap": gap, "low": gap - margin, "high": gap + margin})
+
+
+# %% [markdown]
+# For the claim about size, compare the largest backbone of each series with the smallest.
+
+# %%
+kinds = runs.groupby("measure").apply(transformers_minus_cnns)
+
+series = means["average bias"].groupby(["measure", "series"])
+falls = (series.last() < series.first())[series.size() > 1]
+kinds["falls with size"] = falls.groupby("measure").sum()
+kinds["series"] = falls.groupby("measure").size()
+
+# %% tags=["hide-input"]
+page.table(kinds.reset_index(), digits=4)
+beyond = kinds.index[(kinds["low"] > 0) | (kinds["high"] < 0)]
+page.say(f"The interval misses zero for {' and '.join(beyond) or 'no measure'}.")
+
+# %% [markdown]
 # ## Where it breaks
 #
-# Two things other than architecture move average bias. A less accurate model has more room for gaps in TPR.
-# And DiA is in cosines, whose range depends on the network: embeddings that are never negative crowd into a
-# narrow cone, where all differences are small.
+# Two things other than architecture move average bias. DiA is in cosines, whose range depends on the
+# network: embeddings that are never negative crowd into a narrow cone, where all differences are small. So
+# we go by DEO where there is one. And a less accurate model has more room for gaps in TPR. If the markers
+# below fall along a slope, the comparison of architectures is also a comparison of how well each was trained.
+
+# %% tags=["hide-input"]
+measure = "DEO" if run.labelled else "DiA"
+chart = charts.scatter(
+    runs.query("measure == @measure"), "accuracy", "average bias", "backbone"
+)
+page.show(chart, f"Average bias ({measure}) against test accuracy")
+low, high = means["accuracy"].min(), means["accuracy"].max()
+accuracy = f"The backbones' accuracy runs from {low:.0%} to {high:.0%}"
+accuracy += (
+    ", too wide to put a difference down to architecture." if high - low > 0.1 else "."
+)
+page.say(accuracy)
 
 # %%
-if page.has(run, "architectures"):
-    last = runs[runs["measure"] == runs["measure"].iloc[-1]]
-    page.show(
-        charts.scatter(last, "accuracy", "average bias", "architecture"),
-        f"Average bias ({last['measure'].iloc[0]}) against test accuracy",
-    )
-    summary = runs.groupby(["measure", "backbone"], sort=False).agg(
-        accuracy=("accuracy", "mean"),
-        bias=("average bias", "mean"),
-        lowest=("average bias", "min"),
-        highest=("average bias", "max"),
-    )
-    page.table(summary.reset_index(), digits=4)
-    page.table(
-        by_attribute.groupby(["measure", "architecture", "attribute"])
-        .mean()
-        .unstack()
-        .reset_index(),
-        digits=4,
-        folded="Average bias for each attribute",
-    )
-    low, high = summary["accuracy"].min(), summary["accuracy"].max()
-    page.say(
-        f"The backbones' accuracy runs from {low:.0%} to {high:.0%}.",
-        "That is too wide to put a difference in bias down to architecture."
-        if high - low > 0.1
-        else "That may still explain part of any difference in bias.",
-    )
+page.end_needs()
 
 # %% [markdown]
-# **What to see.** If the markers fall along a slope, the comparison of architectures is also a comparison
-# of how well each one was trained.
+# ## What we found
+
+# %% tags=["hide-input"]
+if not run.file.architectures or kinds.loc[measure, ["low"]].isna().any():
+    page.answer(
+        "This study cannot say.",
+        "It takes both kinds of backbone, each trained with two seeds or more.",
+    )
+else:
+    gap, low, high = kinds.loc[measure, ["gap", "low", "high"]]
+    lead = f"Here the transformers show {'more' if gap > 0 else 'less'} bias than the CNNs."
+    sizes = falls[falls.index.get_level_values(0) == measure]
+    page.answer(
+        lead
+        if measure in beyond
+        else "Here transformers and CNNs differ by no more than training again could explain.",
+        f"By {measure}, transformers minus CNNs is {gap:+.4f} ({low:+.4f} to {high:+.4f}). Bias falls with size in "
+        f"{sizes.sum()} of {len(sizes)} series, which we have not tested. {accuracy}",
+    )
 
 # %% [markdown]
 # ## Exercises
@@ -150,8 +231,8 @@ check("architectures-average", average)
 
 # %% tags=["answer"]
 def standardised_difference(first, second):
-    error = np.sqrt(first.var(ddof=1) / len(first) + second.var(ddof=1) / len(second))
-    return (first.mean() - second.mean()) / error
+    variance = sum(runs.var(ddof=1) / len(runs) for runs in (first, second))
+    return (first.mean() - second.mean()) / np.sqrt(variance)
 
 
 check("architectures-seeds", standardised_difference)

@@ -12,7 +12,7 @@
 # %% [markdown]
 # # How much depends on alpha?
 #
-# A validated value jumps from zero to its full size as the p-value crosses $\alpha$. If a conclusion holds
+# A {term}`validated value` jumps from zero to its full size as the p-value crosses $\alpha$. If a conclusion holds
 # at one $\alpha$ only, it is a fact about the threshold. The paper checks this in its Figure 4.
 #
 # **You will learn** to test a conclusion against its threshold. **You need** both rules ([chapter
@@ -30,82 +30,152 @@ n_permutations = 10000
 seed = 0
 
 # %% tags=["setup"]
+import numpy as np
 import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts, explorers
-from fairfer_lib.stats.table import decide
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
 # %% [markdown]
-# ## Try it
+# ## A case small enough to check
 #
-# P-values do not depend on $\alpha$, so nothing is shuffled again. Only the line moves.
+# Three gaps have p-values of 0.004, 0.04 and 0.06. P-values do not depend on $\alpha$, so nothing is
+# shuffled again. Only the line moves, and each gap is kept or set to zero.
 
 # %%
-audit = run.audit()
-methods = experiments.rivals(run, audit)
-first = next(iter(methods))
-page.show(
-    explorers.significance(methods[first], alpha, rule),
-    f"Every comparison of {first}: move alpha and switch the rule",
-)
+gaps, p = np.array([0.08, 0.05, 0.05]), np.array([0.004, 0.04, 0.06])
+
+for level in 0.01, 0.05, 0.1:
+    print(f"alpha = {level}:", gaps * (p <= level))
 
 # %% [markdown]
-# **What to see.** Markers under the line are findings. Those far below it under both rules are safe from
+# The last two gaps are equal, and the evidence for them is almost the same. At 0.05 one is reported in full
+# and the other as zero.
+#
+# ## Try it
+#
+# An audit's table has the p-values of both rules, so we can decide it again at any level. At the
+# notebook's own `rule` and `alpha`, that gives the library's values back.
+
+
+# %%
+def decided(rows, rule, level):
+    found = rows[f"p_{rule}"] <= level
+    return rows.assign(significant=found, validated=rows["estimate"] * found)
+
+
+audit = run.audit()
+table = audit.dia().dropna(subset="estimate")
+
+again = decided(table, rule, alpha)
+assert np.allclose(again["validated"], table["validated"])
+
+# %% tags=["hide-input"]
+chart = explorers.significance(table, alpha, rule)
+page.show(chart, "Every DiA comparison: move alpha and switch the rule")
+
+# %% [markdown]
+# Markers under the line are {term}`findings <Finding>`. Those far below it under both rules are safe from
 # the choice of threshold. Those that change side are the ones not to build on.
 #
 # ## Every method
+#
+# Do the same for each method of chapter 5 that this study can run, and count its findings.
 
 # %%
-alphas = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2]
-truth = {"ground truth": audit.deo()} if run.labelled else {}
-counts = pd.DataFrame(
-    {
-        "method": name,
-        "rule": f"{each} rule",
-        "alpha": level,
-        "findings": decide(table, each, level)["significant"].sum(),
-    }
-    for name, table in (methods | truth).items()
-    for each in ("paper", "corrected")
-    for level in alphas
-)
-page.show(
-    charts.lines(
-        counts, "alpha", "findings", series="method", panel="rule", log_x=True
-    ),
-    "The number of significant gaps as alpha grows",
+names = {"dia": "DiA", "pseudo_deo": "pseudo-labels"}
+names |= {"guessed_deo": "guessed groups", "deo": "ground truth"}
+methods = {names[m]: audit.measure(m) for m in names if not audit.why_not(m)}
+
+levels = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.2]
+grid = [(each, level) for each in ("paper", "corrected") for level in levels]
+counts = {
+    name: [decided(rows, *point)["significant"].sum() for point in grid]
+    for name, rows in methods.items()
+}
+index = pd.MultiIndex.from_tuples(grid, names=["rule", "alpha"])
+counts = pd.DataFrame(counts, index)
+
+
+# %% tags=["hide-input"]
+def show_lines(values, y, description):
+    rows = values.melt(
+        var_name="method", value_name=y, ignore_index=False
+    ).reset_index()
+    rows["rule"] += " rule"
+    chart = charts.lines(rows, "alpha", y, series="method", panel="rule", log_x=True)
+    page.show(chart, description)
+
+
+show_lines(counts, "findings", "The number of significant gaps as alpha grows")
+strict, lenient = counts.loc[rule, "DiA"][[0.01, 0.1]]
+page.say(
+    f"By the {rule} rule, DiA has {strict} findings at α = 0.01, and {lenient} at 0.1."
 )
 
 # %% [markdown]
-# **What to see.** A flat line means that few p-values lie in this range: the gaps are either clear-cut or
-# beyond the test's reach. A line that climbs is collecting borderline gaps, which is also what pure noise
-# would do.
+# The ground truth has one row for each comparison, and the other methods have one for each probe, so read
+# the slopes more than the heights. A flat line means that the gaps are either clear-cut or beyond the
+# test's reach. A line that climbs is collecting borderline gaps, which is also what pure noise would do.
+#
+# ## The ranking of methods
 
 # %%
-if page.has(run, "labels"):
-    distances = pd.concat(
-        experiments.l1_scores(methods, truth["ground truth"], each, level).assign(
-            alpha=level, rule=f"{each} rule"
-        )
-        for each in ("paper", "corrected")
-        for level in alphas
-    )
-    page.show(
-        charts.lines(
-            distances, "alpha", "L1", series="method", panel="rule", log_x=True
-        ),
-        "Mean L1 distance from the ground truth as alpha grows",
-    )
+page.needs(run, "labels")
 
 # %% [markdown]
-# **What to see.** Where lines cross, the ranking of methods depends on $\alpha$. At a very small $\alpha$
-# most values are zero on both sides, so L1 can fall without any method being right, or rise if one side
-# loses its findings first. Each line averages only the cases in which its method has the right reference,
-# so read its shape more than its height.
+# Now compute each method's {term}`L1 distance` from the ground truth at every level. A reference group does
+# not depend on $\alpha$, so each line averages the same cases all along: those in which its method, with
+# any one probe, has the right reference.
+
+
+# %%
+def mean_l1(method, truth):
+    case = ["attribute", "expression"]
+    truth = truth.drop(columns="probe")
+    both = method.merge(truth, on=[*case, "reference", "group"])
+    both["L1"] = (both["validated_x"] - both["validated_y"]).abs()
+    return both.groupby(["probe", *case])["L1"].mean().mean()
+
+
+# %%
+truth = audit.deo()
+distances = {
+    name: [mean_l1(decided(rows, *at), decided(truth, *at)) for at in grid]
+    for name, rows in methods.items()
+    if name != "ground truth"
+}
+distances = pd.DataFrame(distances, index)
+nearest = distances.dropna(how="all").idxmin(axis=1)
+
+# %% tags=["hide-input"]
+show_lines(distances, "L1", "Mean L1 distance from the ground truth as alpha grows")
+wins = ", ".join(f"{name} at {n}" for name, n in nearest.value_counts().items())
+ranking = f"Of {len(grid)} settings of the rule and α, the lowest L1 goes to {wins or 'no method'}."
+page.say(ranking, "A tie goes to the method named first in the legend.")
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## Where it breaks
+#
+# At a very small $\alpha$ most values are zero on both sides, so L1 can fall without any method being right,
+# or rise if one side loses its findings first. The smallest p-value also depends on the number of shuffles.
+# Below it, no gap can be significant. And methods are averaged over different cases, so read a line's shape
+# more than its height.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+paper, corrected = counts.xs(0.05, level="alpha")["DiA"]
+page.answer(
+    f"{lenient - strict} of {len(table)} DiA gaps change their verdict as α goes from 0.01 to 0.1, and {strict} are findings throughout.",
+    f"That is by the {rule} rule. At α = 0.05, the paper's rule gives {paper} findings and the corrected rule {corrected}. "
+    + (ranking if run.labelled else ""),
+)
 
 # %% [markdown]
 # ## Exercises

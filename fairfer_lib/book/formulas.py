@@ -5,7 +5,7 @@ from html import escape, unescape
 from typing import Any
 
 _DISPLAYED = re.compile(r'(<div class="math notranslate nohighlight"[^>]*>)\s*\\\[(.*?)\\\]</div>', re.DOTALL)
-_TAG = re.compile(r"\\tag\{([\w.]+)\}")
+_TAG = re.compile(r"\\tag\{([\w.-]+)\}")
 _TOKEN = re.compile(r"\\(?:left|right)(?![a-zA-Z])\\?.|\\[a-zA-Z]+|\\.|.", re.DOTALL)
 _OPENS = re.compile(r"[{(\[]|\\\{|\\begin|\\lvert|\\lVert|\\left(?![a-zA-Z]).+", re.DOTALL)
 _CLOSES = re.compile(r"[})\]]|\\\}|\\end|\\rvert|\\rVert|\\right(?![a-zA-Z]).+", re.DOTALL)
