@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from fairfer_lib.study import experiments
+from fairfer_lib.study import experiments, heads
 from fairfer_lib.study.run import Study
 
 MODEST_PROBE = 1000
@@ -24,6 +24,8 @@ def gather(study: Study) -> Evidence:
         parts["probe_sweep"].append(experiments.probe_sweep(audit, example))
         if example["attribute"] in study.labelled:
             parts["test_sweep"].append(experiments.composition_sweep(audit, example))
+    if heads.can_refit(audit, row := experiments.followed(study, audit.dia())):
+        parts["heads"].append(heads.refitted_heads(audit, row))
     if study.file.architectures:
         parts["architectures"].append(experiments.architectures(study))
     summary = {

@@ -9,3 +9,4 @@ about: >-
 test: {path: lfw_smile}
 attributes: {gender: {}}
 predictions: {happy: smile, otherwise: no_smile}
+comparison: smile

@@ -9,3 +9,4 @@ about: >-
 test: {path: london}
 attributes: {gender: {}}
 predictions: {happy: smiling}
+comparison: smiling
