@@ -107,7 +107,7 @@ def architectures(study: Study) -> pd.DataFrame:
 
 
 def scores_of(audit: Audit, row: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """For one comparison: each test image's score along the gap, and each probe image's for the expression."""
+    """For one comparison: each test image's score along the gap, and each probe image's mean cosine."""
     test, probe = audit.sample(None, "expression"), audit.sample(row["probe"], row["attribute"])
     reference, group = probe.means[probe.labels.names.get_indexer([row["reference"], row["group"]])]
     expression = test.means[test.labels.names.get_loc(row["expression"])]
@@ -117,15 +117,14 @@ def scores_of(audit: Audit, row: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 def probe_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
     """One comparison's association with each of its two groups, split by whether a face shows the expression.
 
-    ``shown`` is the probe's expression that lies nearest the test expression. DiA at any mix is linear in
-    these four values.
+    ``shown`` is the probe's expression that explains most of the faces' scores, so smiles also for a test
+    expression such as "not smiling". DiA at any mix is linear in these four values.
     """
     source, expressions = audit.probe_expressions(row["probe"])
     scores = pd.Series(1 + scores_of(audit, row)[1])
-    shown, groups = (
-        scores.groupby(expressions).mean().idxmax(),
-        audit.embedded(row["probe"]).table[row["attribute"]],
-    )
+    rates = expressions.value_counts(normalize=True)
+    explained = (scores.groupby(expressions).mean() - scores.mean()) ** 2 * rates / (1 - rates)
+    shown, groups = explained.fillna(0).idxmax(), audit.embedded(row["probe"]).table[row["attribute"]]
     shows = (expressions == shown).to_numpy(bool)
     ends = {"share": pd.Series(shows), "none": scores.mask(shows), "all": scores.where(shows)}
     by_group = pd.DataFrame(ends).groupby(groups.rename("group")).mean().loc[[row["reference"], row["group"]]]
