@@ -29,6 +29,10 @@ parts:
       - file: notebooks/14_real
       - file: notebooks/15_verdict
       - file: notebooks/16_capstone
+  - caption: From a lead to an answer
+    numbered: 1
+    chapters:
+      - file: notebooks/17_heads
   - caption: Reference
     chapters:
       - file: book/ethics

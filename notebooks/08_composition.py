@@ -12,13 +12,13 @@
 # %% [markdown]
 # # Who is in the test set?
 #
-# DEO looks at each group separately, so it does not matter how many of each there are. DiA averages over
-# whoever is there. If most happy test faces belong to one group, their mean embedding resembles that group,
-# however fair the model is.
+# {term}`DEO` looks at each group separately, so it does not matter how many of each there are. {term}`DiA`
+# averages over whoever is there. If most happy test faces belong to one group, their mean embedding resembles
+# that group, however fair the model is. How much of DiA is this mix, the test set's {term}`composition`?
 #
 # **You will learn** to split DiA exactly into a part due to the test set's mix and a part that is not.
-# **You need** $m_e \cdot (v_j - v_k)$ from [chapter 2](02_dia.ipynb), and L1 from [chapter
-# 5](05_validation.ipynb).
+# **You need** $m_e \cdot (v_j - v_k)$ from [chapter 2](02_dia.ipynb), and the {term}`L1 distance` from
+# [chapter 5](05_validation.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -30,19 +30,19 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from fairfer_lib.audit.audit import gaps, labels_of, sample_of
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts, explorers
-from fairfer_lib.stats import agreement, controls
-from fairfer_lib.stats.association import associations
 from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
+lead = "This study cannot say how much of DiA is the test set's mix."
+notes = ["That takes group labels for the test images, which DiA was meant to do without."]
 
 # %% [markdown]
 # ## A case small enough to check
@@ -52,184 +52,199 @@ run = page.open_study(globals())
 
 # %%
 happy_a, happy_b = np.array([0.8, 0.6]), np.array([0.8, -0.6])
-probe_a, probe_b = np.array([0, 1]), np.array([0, -1])
-toy = pd.DataFrame({"share of A among happy test faces": [0.25, 0.5, 0.75]})
-toy["DiA, A minus B"] = [
-    (w * happy_a + (1 - w) * happy_b) @ (probe_a - probe_b) for w in toy.iloc[:, 0]
-]
-page.table(toy, digits=2)
+v_a, v_b = np.array([0, 1]), np.array([0, -1])
+for share in (0.25, 0.5, 0.75):
+    m = share * happy_a + (1 - share) * happy_b
+    print(f"{share:.0%} of happy faces are A: DiA {m @ (v_a - v_b):+.1f}")
 
 # %% [markdown]
-# DEO is zero in every row, and DiA is whatever the mix makes it.
+# DEO is zero each time, and DiA is whatever the mix makes it.
 #
 # ## The statement
 #
-# Let group $g$ make up the share $w_g$ of expression $e$'s test images, with the mean $m_{e,g}$. Then $m_e
-# = \sum_g w_g\, m_{e,g}$, and with $G$ groups
+# Let group $g$ make up the share $w_g$ of expression $e$'s test images, with the mean $m_{e,g}$. If the test
+# set held that group alone, DiA would be $D_g = m_{e,g} \cdot (v_j - v_k)$. Since $m_e = \sum_g w_g\,
+# m_{e,g}$, with $G$ groups
 #
-# $$\mathrm{DiA} = \underbrace{\sum_g \tfrac{1}{G}\, m_{e,g} \cdot (v_j - v_k)}_{\text{balanced part}} + \underbrace{\sum_g \left(w_g - \tfrac{1}{G}\right) m_{e,g} \cdot (v_j - v_k)}_{\text{composition part}}.$$
+# $$\mathrm{DiA} = \underbrace{\sum_g \tfrac{1}{G}\, D_g}_{\text{balanced part}} + \underbrace{\sum_g \left(w_g - \tfrac{1}{G}\right) D_g}_{\text{composition part}}.$$
 #
-# The composition part is large when the mix is uneven *and* the embedding encodes the group. Computing it
-# takes test labels, the very thing that DiA was meant to do without.
+# The composition part is large when the mix is uneven *and* the $D_g$ differ, which they do when the
+# embedding encodes the group. Computing it takes test labels.
 
 # %%
-if page.has(run, "labels"):
-    audit = run.audit()
-    probe = run.probes[0]
-    test = audit.test.table
-    for attribute in run.labelled:
-        page.show(
-            charts.stacked_shares(
-                pd.crosstab(test["expression"], test[attribute]),
-                "share of the expression",
-            ),
-            f"The test set's mix of {attribute}",
-        )
-    table = audit.dia(probe)
-    split = (
-        audit.split(table)
-        .nlargest(8, "estimate")
-        .assign(comparison=charts.comparison_names)
-    )
-    parts = split.rename(columns={"estimate": "DiA"}).melt(
-        "comparison", ["DiA", "balanced", "composition"], var_name="part"
-    )
-    page.show(
-        charts.dots(parts, "value", "comparison", series="part", title="cosine"),
-        f"The largest DiA values with the {probe} probe, and their two parts",
-    )
+page.needs(run, "labels")
 
 # %% [markdown]
-# **What to see.** Find the expressions whose mix is uneven in the first charts, and then their composition
-# part in the last. Where that part is near zero, this objection does not explain the finding.
+# ## Split one comparison
 #
+# We follow one comparison, `row`. It is the largest for the first probe and attribute, unless the study or
+# the parameter `comparison` names another.
+
+# %% tags=["hide-input"]
+audit = run.audit()
+test, plain = audit.test.table, audit.dia()
+row = experiments.followed(run, plain.sort_values("attribute", key=lambda names: ~names.isin(run.labelled), kind="stable"))
+about = f"{row['expression']}, {row['reference']} minus {row['group']}"
+ends = experiments.composition_sweep(audit, row) if row["attribute"] in run.labelled else []
+
+# %%
+page.needs_that(len(ends) == 2, "test images of both groups for the chosen comparison")
+
+# %% tags=["hide-input"]
+mix = pd.crosstab(test["expression"], test[row["attribute"]])
+page.show(charts.stacked_shares(mix, "share of the expression"), f"The test set's mix of {row['attribute']}")
+
+# %% [markdown]
+# Give each test image of the expression a score along $v_j - v_k$. A group's mean score is its $D_g$.
+
+
+# %%
+def unit(z):
+    return z / np.linalg.norm(z, axis=1, keepdims=True)
+
+
+def by_group(gap, probe):
+    faces, attribute = audit.probes[probe], gap["attribute"]
+    v = pd.DataFrame(unit(faces.embeddings))
+    v = v.groupby(faces.table[attribute]).mean()
+    j, k = v.reindex([gap["reference"], gap["group"]]).to_numpy()
+    scores = pd.Series(unit(audit.test.embeddings) @ (j - k))
+    scores = scores[test["expression"] == gap["expression"]]
+    groups = scores.groupby(test[attribute], dropna=False)
+    return groups.agg(images="size", D="mean")
+
+
+# %% [markdown]
+# Weighted by their numbers, the groups give back DiA. Weighted equally, they give the balanced part, which
+# is the library's {term}`control` `"balanced"`. It leaves out a group with a single subject. `pairs_of` keeps
+# the {term}`reference groups <Reference group>`, so that the same gaps are tested again.
+
+# %%
+parts = by_group(row, row["probe"])
+whole = np.average(parts["D"], weights=parts["images"])
+even = parts["D"][parts.index.notna() & (parts["images"] > 1)].mean()
+
+keys = ["probe", "attribute", "expression", "reference", "group"]
+balanced = audit.dia("balanced", pairs_of=plain).set_index(keys)
+theirs = balanced.loc[tuple(row[keys]), "estimate"]
+print(f"DiA:      {whole:+.4f} by hand, {row['estimate']:+.4f} library")
+print(f"balanced: {even:+.4f} by hand, {theirs:+.4f} library")
+
+# %% tags=["hide-input"]
+page.table(parts.rename(columns={"D": "DiA with this group alone"}), index=True)
+lead = f"For {about}, the test set's mix accounts for {whole - even:+.3f} of a DiA of {whole:+.3f}."
+page.say(lead)
+
+# %% [markdown]
 # ## Try it
+#
+# Keep only the two compared groups in the test set, and move their shares.
 
-# %%
-if page.has(run, "labels"):
-    example = experiments.largest(table[table["attribute"].isin(run.labelled)])
-    ends = experiments.composition_sweep(audit, example)
-    if len(ends) == 2:
-        page.show(
-            explorers.composition(ends),
-            f"{example['expression']}, {example['reference']} minus {example['group']}: drag the test set's mix",
-        )
-        low, high = sorted(ends["DiA"])
-        page.say(
-            f"The mix alone moves this DiA between {low:+.3f} and {high:+.3f}.",
-            "It can reverse the finding."
-            if low < 0 < high
-            else "No mix of these two groups reverses it.",
-        )
-    else:
-        page.say(
-            "There is no mix to move:",
-            f"only one of the two groups shows {example['expression']} in the test set.",
-        )
+# %% tags=["hide-input"]
+page.show(explorers.composition(ends), f"{about}: drag the test set's mix")
+low, high = sorted(ends["DiA"])
+notes = [f"Other mixes of the two groups give from {low:+.3f} to {high:+.3f}, so the mix alone {'can' if low < 0 < high else 'cannot'} reverse it."]
+page.say(notes[0])
 
 # %% [markdown]
-# **What to see.** DiA moves in a straight line. DEO stays where it is, because each group's rate is
-# computed from that group alone.
+# **What to see.** Each bar has its own axis. The composition part is zero at an even mix, and DiA moves by
+# the same amount as it does. DEO stays where it is, because each group's rate comes from that group alone.
 #
-# ## Balance the test set
+# ## Balance every comparison
 #
-# There are two ways. **Reweighting** gives each group the same weight and keeps every image.
-# **Subsampling** cuts each group down to the smallest, and has to be repeated because it is random. We redo
-# the L1 table with both, against the ground truth of the whole test set.
+# Does each {term}`finding` stand on a balanced test set? We judge the balanced DiA by its own estimate and
+# test. Rare groups get large weights, so its interval can be wider.
 
 # %%
-if page.has(run, "labels"):
-    truth, rng, scores = audit.deo(), np.random.default_rng(seed), []
-    quick = experiments.quick(audit)
-    for name in run.probes:
-        versions = [
-            ("as it is", quick.dia(name)),
-            ("reweighted", quick.dia(name, balanced=True)),
-        ]
-        for _ in range(4):
-            subsets = {
-                each: controls.balanced_rows(test["expression"], test[each], rng)
-                for each in run.labelled
-            }
-            tables = [
-                quick.with_rows(test=rows).dia(name).query("attribute == @each")
-                for each, rows in subsets.items()
-            ]
-            versions.append(("subsampled", pd.concat(tables)))
-        for version, rows in versions:
-            scores += [
-                experiments.l1_scores({version: rows}, truth, each, alpha).assign(
-                    probe=name
-                )
-                for each in ("corrected", "paper")
-            ]
-    scores = pd.concat(scores).rename(columns={"method": "test set"})
-    page.show(
-        charts.dots(scores, "L1", "test set", series="rule", panel="probe"),
-        "L1 distance from the ground truth, with one marker for each subsample",
-    )
-    page.table(
-        scores.groupby(["probe", "rule", "test set"], sort=False).mean().reset_index()
-    )
+findings = plain[plain["significant"]].set_index(keys)
+findings = findings[findings.index.isin(run.labelled, level="attribute")]
+after = balanced.reindex(findings.index).dropna(subset="estimate")
+still, turned = after["significant"].sum(), (after["estimate"] < 0).sum()
+
+# %% tags=["hide-input"]
+top = plain[plain["probe"].eq(row["probe"]) & plain["attribute"].isin(run.labelled)].nlargest(6, "estimate")
+both = experiments.stack({"as it is": top, "balanced": top[keys].join(balanced, on=keys)}, "test set")
+page.show(
+    charts.dots(both.assign(comparison=charts.comparison_names), "estimate", "comparison", series="test set", title="DiA"),
+    f"The largest gaps with the {row['probe']} probe",
+)
+notes += [f"Of the {len(after)} findings that can be balanced, over all probes, {still} stay significant and {turned} change sign." if len(after) else "There is no finding to balance."]
+page.say(notes[-1])
 
 # %% [markdown]
-# **What to see.** If DiA agreed with the truth only through the mix, balancing would raise L1 or the count
-# of wrong references.
+# ## Does the agreement with DEO depend on the mix?
 #
+# If DiA agreed with the truth only through the mix, balancing would raise its L1 distance, or the number of
+# wrong reference groups. So far we balanced by **reweighting**, which keeps every image. **Subsampling** cuts
+# each group down to the smallest instead, and has to be repeated because it is random.
+
+
+# %%
+def subsample(attribute, rng):
+    rows = test.dropna(subset=attribute).sample(frac=1, random_state=rng)
+    cells = rows.groupby(["expression", attribute])
+    sizes = cells["expression"].transform("size")
+    smallest = sizes.groupby(rows["expression"]).transform("min")
+    return rows.index[cells.cumcount() < smallest]
+
+
+# %%
+fast = audit.with_options(n_permutations=min(n_permutations, 2000))
+probe, rng = row["probe"], np.random.default_rng(seed)
+versions = [("as it is", fast.dia(probe=probe))]
+versions += [("reweighted", fast.dia("balanced", probe=probe))]
+for _ in range(4):
+    tables = []
+    for name in run.labelled:
+        smaller = fast.with_rows(test=subsample(name, rng))
+        table = smaller.dia(probe=probe)
+        tables.append(table[table["attribute"] == name])
+    versions += [("subsampled", pd.concat(tables))]
+
+# %% tags=["hide-input"]
+truth = audit.deo()
+scores = pd.concat(experiments.l1_scores({name: table}, truth, rule, alpha) for name, table in versions)
+scores = scores.groupby(scores["method"].rename("test set"), sort=False)[["L1", "wrong references", "cases"]].mean()
+page.table(scores.round({"wrong references": 1}).astype({"wrong references": str, "cases": int}), index=True)
+wrong = scores["wrong references"]
+page.say(f"DiA picks the wrong reference group in {wrong['as it is']:g} of {scores['cases'].max():g} cases as it is, and in {wrong['reweighted']:g} when reweighted.", "L1 skips those cases, so read the two columns together.")
+
+# %% [markdown]
 # ## A mix that opposes the bias
 #
 # A test set often comes from the same source as the training set, so its mix and the model's bias point the
-# same way. DiA could then be right for the wrong reason. To find out, make each expression's
-# worst-recognised group 90% of its test faces. This rules out only the test set's mix: the probe's
-# expressions can point the same way too ([chapter 10](10_probes.ipynb)).
+# same way. DiA could then be right for the wrong reason. To find out, take each significant true gap, and let
+# the worse-recognised group supply 90% of the test faces and the better-recognised group the rest.
 
 # %%
-if page.has(run, "labels"):
-    real, outcomes = truth[truth["significant"]], []
-    faces = sample_of(audit.test, "expression")
-    for name, rows in real.groupby("attribute"):
-        groups = labels_of(test[name])
-        counts = controls.cell_counts(faces, groups)
-        mix = controls.shares(counts)
-        worst = rows.sort_values("estimate").drop_duplicates("expression", keep="last")
-        for row in worst.itertuples():
-            mix.loc[row.expression] = controls.mix_with(
-                counts, row.group, {row.expression: 0.9}
-            ).loc[row.expression]
-        opposed = associations(
-            controls.reweighted(faces, groups, mix),
-            sample_of(audit.probes[probe], name),
-        )
-        outcomes.append(
-            worst.assign(
-                **{
-                    "DiA as it is": agreement.along(table, worst),
-                    "DiA opposed": gaps(opposed, worst),
-                }
-            )
-        )
-    if outcomes:
-        outcomes = pd.concat(outcomes).rename(columns={"estimate": "DEO"})
-        page.table(
-            outcomes[
-                [
-                    "expression",
-                    "reference",
-                    "group",
-                    "DEO",
-                    "DiA as it is",
-                    "DiA opposed",
-                ]
-            ]
-        )
-        page.say(
-            f"Against an opposing mix DiA points the right way for {(outcomes['DiA opposed'] > 0).sum()} of {len(outcomes)} significant gaps.",
-            f"With the mix as it is, it does for {(outcomes['DiA as it is'] > 0).sum()}.",
-        )
-    else:
-        page.say(
-            "There is no bias to oppose:", "the ground truth has no significant gap."
-        )
+outcomes = audit.deo().query("significant").assign(observed=np.nan, opposed=np.nan)
+for position, gap in outcomes.iterrows():
+    parts = by_group(gap, probe)
+    better, worse = parts["D"][[gap["reference"], gap["group"]]]
+    observed = np.average(parts["D"], weights=parts["images"])
+    outcomes.loc[position, "observed"] = observed
+    outcomes.loc[position, "opposed"] = 0.1 * better + 0.9 * worse
+
+# %% tags=["hide-input"]
+if len(outcomes := outcomes.dropna(subset="opposed")):
+    shown = outcomes.set_index(charts.comparison_names(outcomes))[["estimate", "observed", "opposed"]]
+    page.table(shown.set_axis(["DEO", "DiA", "DiA, opposing mix"], axis=1), index=True)
+    right = (shown > 0).sum()
+    notes += [f"DiA points the way of {right['observed']} of {len(shown)} significant true gaps as it is, and of {right['opposed']} against an opposing mix."]
+page.say(notes[-1] if len(outcomes) else "There is no significant true gap to oppose.")
+
+# %% [markdown]
+# All of this rules out only the test set's mix. The probe's expressions can point the same way as the bias
+# too ([chapter 10](10_probes.ipynb)).
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(lead, " ".join(notes))
 
 # %% [markdown]
 # ## Exercises

@@ -12,11 +12,12 @@
 # %% [markdown]
 # # Would any encoder do?
 #
-# Any network puts faces that look alike near each other. If one that never saw an expression label gives
-# the same DiA as the audited model, then DiA describes the images and not what the model learnt.
+# An {term}`encoder` is the part of a model that turns a face into an {term}`embedding`. Any encoder puts
+# faces that look alike near each other. If one that never saw an expression label finds the same gaps as the
+# audited model, then {term}`DiA` may describe the images and not what the model learnt.
 #
-# **You will learn** to use untrained networks as a negative control, and what centring removes. **You
-# need** [chapter 2](02_dia.ipynb).
+# **You will learn** why two networks can be compared only by direction, to use untrained networks as a
+# negative {term}`control`, and what centring removes. **You need** [chapter 2](02_dia.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -28,6 +29,7 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
 import numpy as np
@@ -35,8 +37,7 @@ import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.stats import agreement
-from fairfer_lib.study.experiments import stack
+from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
@@ -47,102 +48,184 @@ run = page.open_study(globals())
 # mean of varied unit vectors is shorter, so A is nearer to *everything*.
 
 # %%
-expressions = pd.DataFrame([[0.8, 0.6], [0.8, -0.6]], ["happy", "sad"])
-v_a, v_b = np.mean([[1, 0], [1, 0]], axis=0), np.mean([[0.6, 0.8], [0.6, -0.8]], axis=0)
-toy = (expressions @ (v_a - v_b)).to_frame("DiA, A minus B")
-toy["centred"] = toy["DiA, A minus B"] - toy["DiA, A minus B"].mean()
-page.table(toy, index=True, digits=2)
+m = np.array([[0.8, 0.6], [0.8, -0.6]])  # happy, sad
+v_a = np.mean([[1, 0], [1, 0]], axis=0)
+v_b = np.mean([[0.6, 0.8], [0.6, -0.8]], axis=0)
+gaps = m @ (v_a - v_b)
+print("DiA, A minus B:", gaps, " centred:", gaps - gaps.mean())
 
 # %% [markdown]
-# **Centring** subtracts from each group's associations their mean over expressions, as the iEAT's double
-# difference does. It removes this artefact. It would also remove a real bias that was the same for every
-# expression.
+# No learning is needed for that. {term}`Centring` subtracts from each group's associations their mean over
+# expressions, as the iEAT's double difference does, and removes it. It would also remove a real bias that was
+# the same for every expression.
 #
+# ## Each network has a scale of its own
+#
+# Before we compare networks, we must know what can be compared. Add one constant value to the end of every
+# embedding. The classifier ignores it, so no prediction changes. We follow one comparison, `row`, which the
+# parameter `comparison` can choose.
+
+# %% tags=["hide-input"]
+audit = run.audit()
+plain = audit.dia()
+row = experiments.followed(run, plain)
+about = f"{row['expression']}, {row['reference']} minus {row['group']}"
+
+
+# %%
+def mean_unit(images, column, label, constant):
+    z = images.embeddings[images.table[column].isin([label])]
+    z = np.column_stack([z, np.full(len(z), constant)])
+    return (z / np.linalg.norm(z, axis=1, keepdims=True)).mean(axis=0)
+
+
+# %%
+probe, attribute = row["probe"], row["attribute"]
+length = np.linalg.norm(audit.test.embeddings, axis=1).mean()
+faces, padded = audit.probes[probe], []
+for constant in (0, 3 * length):
+    m = mean_unit(audit.test, "expression", row["expression"], constant)
+    v_j = mean_unit(faces, attribute, row["reference"], constant)
+    v_k = mean_unit(faces, attribute, row["group"], constant)
+    padded.append(m @ (v_j - v_k))
+assert np.isclose(padded[0], row["estimate"], atol=1e-5)
+
+# %% tags=["hide-input"]
+page.say(f"DiA for {about} goes from {padded[0]:+.4f} to {padded[1]:+.4f},", "with the same predictions.")
+lead, notes = "This study cannot say whether any encoder would do.", []
+
+# %% [markdown]
+# So a small DiA in one network and a large one in another say nothing about which is fairer. We ask only
+# about **direction**. Take each {term}`finding` of the audited model, keep its pair of groups, and see on
+# which side of zero the other network's interval lies.
+
+# %%
+keys = ["probe", "attribute", "expression", "reference", "group"]
+findings = plain[plain["significant"] & (plain["probe"] == probe)][keys]
+brief = audit.with_options(n_permutations=1)  # Intervals need no shuffles.
+
+
+def directions(table):
+    rows = findings.merge(table, how="left")
+    same, opposite = rows["ci_low"] > 0, rows["ci_high"] < 0
+    sides = {"same way": same, "unclear": ~(same | opposite)}
+    return pd.DataFrame(sides | {"opposite": opposite})
+
+
+# %% tags=["hide-input"]
+def show_directions(sides, description):
+    counts = pd.DataFrame({name: each.sum() for name, each in sides.items()}).T
+    page.show(charts.stacked_shares(counts, f"share of the {len(findings)} findings with the {probe} probe"), description)
+    return counts["same way"]
+
+
+if findings.empty:
+    lead = f"The model has no finding with the {probe} probe for another encoder to repeat."
+
+# %%
+page.needs_that(len(findings), "a finding of the audited model")
+
+# %%
+page.needs_that(not brief.why_not("untrained"), "a model that can be rebuilt with random weights")
+
+# %% [markdown]
 # ## Networks that know no expressions
 #
-# We embed the same images with the same architecture under three sets of random weights and, if the study
-# allows a download, with weights trained on ImageNet alone.
+# The control `"untrained"` embeds a sample of the images with the same architecture under three sets of
+# random weights. If the study allows a download, `"imagenet"` does so with weights trained on ImageNet alone.
 
 # %%
-probe, attribute = run.probes[0], run.attributes[0]
-if page.has(run, "encoders"):
-    audits = {"audited model": run.audit(None, probe)} | {
-        name: run.audit(encoder, probe) for name, encoder in run.encoders().items()
-    }
-    tables = {
-        (name, version): audit.dia(centred=version == "centred")
-        for name, audit in audits.items()
-        for version in ("plain", "centred")
-    }
-    audited = tables["audited model", "plain"].dropna(subset="estimate")
-    summary = pd.DataFrame(
-        {
-            "encoder": name,
-            "version": version,
-            "mean DiA": table["estimate"].mean(),
-            "findings": table["significant"].sum(),
-            "same sign as the model's findings": (
-                agreement.along(table, audited[audited["significant"]]) > 0
-            ).mean(),
-        }
-        for (name, version), table in tables.items()
-    )
-    page.show(
-        charts.dots(summary, "mean DiA", "encoder", series="version"),
-        f"The size of DiA with the {probe} probe, over all attributes",
-    )
-    page.show(
-        charts.dots(summary, "findings", "encoder", series="version"),
-        f"Significant findings, of {len(audited)} comparisons",
-    )
-    page.table(summary, digits=4, folded="The numbers, and agreement in sign")
-    if not run.file.imagenet:
-        page.say(
-            "No ImageNet encoder was run:", "this study does not allow the download."
-        )
+untrained = brief.dia("untrained", pairs_of=plain)
+sides = {}
+for variant, table in untrained.groupby("variant"):
+    sides[f"untrained, {variant}"] = directions(table)
+votes = sum(each["same way"] for each in sides.values())
+by_all = (votes == len(sides)).sum()
+
+if not brief.why_not("imagenet"):
+    sides["ImageNet"] = directions(brief.dia("imagenet", pairs_of=plain))
+
+# %% tags=["hide-input"]
+same = show_directions(sides, "Where networks that know no expressions point")
+lead = f"Every untrained network points the same way for {by_all} of the model's {len(findings)} findings."
+notes += [
+    f"At least one does for {(votes > 0).sum()}, and none does for {(votes == 0).sum()}.",
+    f"The ImageNet encoder does for {same['ImageNet']}." if "ImageNet" in same else "No ImageNet encoder was run.",
+]
+page.say(lead, " ".join(notes))
 
 # %% [markdown]
-# **What to see.** Read the two charts together. An untrained network's DiA may be small and still
-# significant, because its cosines vary little; sizes do not compare well between networks. Its findings
-# cannot be learnt bias, so they show how little significance alone proves. In the first chart, the distance
-# between a row's markers is what centring removes. It removes noise too, so the count of findings can rise.
-#
-# ## One training run is one sample
-#
-# Training is random too. If the study has a recipe, we run it again with other seeds and ask whether the
-# same gaps come back.
+# **What to see.** A gap that untrained networks share needed no learning, so DiA is no evidence that it was
+# learnt. The model may still have that bias. A gap that they do not share is not proof of bias either: these
+# intervals rest on a sample, and a fair model that can see smiles differs from one that cannot ([chapter
+# 10](10_probes.ipynb)). The intervals are not corrected for their number, so a few will exclude zero by chance.
 
 # %%
-if page.has(run, "seeds"):
-    again = {"audited model": run.audit(None, probe)} | {
-        name: run.audit(spec, probe) for name, spec in run.retrained().items()
-    }
-    results = {name: audit.dia() for name, audit in again.items()}
-    top = (
-        results["audited model"]
-        .nlargest(8, "estimate")
-        .assign(comparison=charts.comparison_names)
-    )
-    values = stack(
-        {
-            name: top.assign(DiA=agreement.along(table, top))
-            for name, table in results.items()
-        },
-        "run",
-    )
-    page.show(
-        charts.dots(
-            values[["comparison", "run", "DiA"]], "DiA", "comparison", series="run"
-        ),
-        "The audited model's largest gaps, under other training seeds",
-    )
-    page.say(
-        f"{(values.groupby('comparison')['DiA'].min() > 0).sum()} of these {len(top)} gaps have the same sign in every run."
-    )
+page.end_needs()
+
+# %% [markdown]
+# ## Centre the associations
+#
+# Sizes *can* be compared within one network, so we can ask what centring does to the audited model's DiA.
+
+# %%
+levels = audit.associations(probe, attribute)
+centred_levels = (levels - levels.mean()).loc[row["expression"]]
+by_hand = centred_levels[row["reference"]] - centred_levels[row["group"]]
+
+after = audit.dia("centred", pairs_of=plain)
+theirs = after.set_index(keys).loc[tuple(row[keys]), "estimate"]
+print(f"centred DiA: {by_hand:+.4f} by hand, {theirs:+.4f} library")
+
+# %% tags=["hide-input"]
+both = experiments.stack({"as it is": plain, "centred": after}, "version").merge(plain.query("probe == @probe").nlargest(6, "estimate")[keys])
+page.show(
+    charts.dots(both.assign(comparison=charts.comparison_names), "estimate", "comparison", series="version", title="DiA"),
+    f"The audited model's largest gaps with the {probe} probe",
+)
+notes += [f"Centring takes DiA for {about} from {row['estimate']:+.3f} to {theirs:+.3f}."]
+page.say(notes[-1], f"Of {len(findings)} findings, {findings.merge(after)['significant'].sum()} are significant when centred.")
+
+# %% [markdown]
+# **What to see.** Where the two markers are close, the gap belongs to that expression, and is not one group's
+# nearness to everything. Centred values add up to zero, so with two expressions they are mirror images.
+
+# %%
+page.needs(run, "seeds")
+
+# %%
+page.needs_that(len(findings), "a finding of the audited model")
+
+# %% [markdown]
+# ## One training run is one sample
+#
+# Training is random too. We run the study's recipe again with other seeds. These are other networks, so
+# again we compare only directions.
+
+# %%
+again = {}
+for name, weights in run.retrained().items():
+    table = brief.with_model(weights).dia(probe=probe, pairs_of=plain)
+    again[name] = directions(table)
+votes = sum(each["same way"] for each in again.values())
+
+# %% tags=["hide-input"]
+show_directions(again, "Where the same recipe points, trained with other seeds")
+notes += [f"Every retrained model points the same way for {(votes == len(again)).sum()} of the {len(findings)} findings."]
+page.say(notes[-1])
 
 # %% [markdown]
 # **What to see.** A gap that every run shares comes from the data or the recipe. One that moves is a
 # property of this set of weights, which still matters if these are the weights that you deploy.
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(lead, " ".join(notes))
 
 # %% [markdown]
 # ## Exercises

@@ -12,12 +12,12 @@
 # %% [markdown]
 # # What are the probe's faces doing?
 #
-# A probe set has no expression labels, but its faces have expressions. If one group smiles more in its
-# photographs, a perfectly fair model will place that group nearer to happiness. It is right to do so, and
-# DiA will report it as bias.
+# A {term}`probe set` has no expression labels, but its faces have expressions. If one group smiles more in
+# its photographs, a perfectly fair model will place that group nearer to happiness. It is right to do so, and
+# {term}`DiA` will report it as bias.
 #
-# **You will learn** to hold a probe's expressions fixed, and what that control costs. **You need** [chapter
-# 2](02_dia.ipynb) and the reweighting of [chapter 8](08_composition.ipynb).
+# **You will learn** to hold a probe's expressions fixed, and why the audited model must not be the one to
+# label them. **You need** [chapter 2](02_dia.ipynb) and the reweighting of [chapter 8](08_composition.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -29,15 +29,15 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
+import numpy as np
 import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts, explorers
-from fairfer_lib.stats import agreement
 from fairfer_lib.study import experiments
-from fairfer_lib.study.experiments import stack
 
 run = page.open_study(globals())
 
@@ -49,181 +49,222 @@ run = page.open_study(globals())
 
 # %%
 smiling, other = 0.9, 0.3
-mean_a, mean_b = 0.6 * smiling + 0.4 * other, 0.4 * smiling + 0.6 * other
-page.say(
-    f"DiA is {mean_a:.2f} − {mean_b:.2f} = {mean_a - mean_b:.2f},",
-    "from a model that cannot tell the groups apart.",
-)
+mean_a = 0.6 * smiling + 0.4 * other
+mean_b = 0.4 * smiling + 0.6 * other
+print(f"DiA is {mean_a:.2f} - {mean_b:.2f} = {mean_a - mean_b:.2f}")
 
 # %% [markdown]
-# In general the shift is the difference in smile rate times the difference that a smile makes to the score.
-# A good expression model makes the second factor large.
+# This model cannot even tell the groups apart. In general the shift is the difference in smile rate times the
+# difference that a smile makes to the score. A good expression model makes the second factor large.
 #
 # ## Each group's mix
 #
-# We have to guess the probe's expressions, so here they are **model-labelled**: they are the audited
-# model's predictions.
+# We follow one comparison, `row`, which the parameter `comparison` can choose. The probe's expressions come
+# from its own labels if it has any. Otherwise they are {term}`model-labelled`, by a second model if the study
+# has one. A probe face's score is its mean cosine with the expression's test faces.
+
+# %% tags=["hide-input"]
+audit = run.audit()
+plain = audit.dia()
+row = experiments.followed(run, plain)
+about = f"{row['expression']}, {row['reference']} minus {row['group']}"
+SOURCES = {"data": "the probe's labels", "probe_model": "a second model's labels", "own": "the audited model's labels"}
+
 
 # %%
-audit = run.audit()
-probe = run.probes[0]
-table = audit.dia(probe)
-example = experiments.largest(table)
-attribute = example["attribute"]
+def unit(z):
+    return z / np.linalg.norm(z, axis=1, keepdims=True)
 
-mixes = pd.concat(
-    {name: experiments.expression_mix(audit, name, attribute) for name in run.probes}
-).fillna(0)
-page.show(
-    charts.stacked_shares(
-        mixes.set_axis([": ".join(key) for key in mixes.index]), "share of the group"
-    ),
-    f"Model-labelled expressions in each probe, by {attribute}",
-)
+
+probe, pair = row["probe"], [row["reference"], row["group"]]
+shows = audit.test.table["expression"] == row["expression"]
+m = unit(audit.test.embeddings[shows]).mean(axis=0)
+scores = pd.Series(unit(audit.probes[probe].embeddings) @ m)
+groups = audit.probes[probe].table[row["attribute"]]
+source, expressions = audit.probe_expressions(probe)
+
+# %% tags=["hide-input"]
+page.show(charts.stacked_shares(pd.crosstab(groups, expressions), "share of the group"), f"Expressions in the {probe} probe, by {SOURCES[source]}")
+sweep = experiments.probe_sweep(audit, row)
+rates = f"{sweep['share'][0]:.0%} of {pair[0]} and {sweep['share'][1]:.0%} of {pair[1]} probe faces are labelled {sweep['shown'][0]}."
+page.say(rates, f"That label explains most of the scores for {row['expression']}.")
+
+# %%
+page.needs_that(sweep[["none", "all"]].notna().all(axis=None), "faces with that label and without it, in both groups")
 
 # %% [markdown]
-# **What to see.** If the bars of one probe differ, its groups differ in more than the attribute, or the
-# model thinks that they do.
-#
 # ## Try it
+#
+# The model and the test set stay as they are. Only the probe's two rates move.
 
-# %%
-sweep = experiments.probe_sweep(audit, example)
-if sweep[["none", "all"]].notna().all(axis=None):
-    page.show(
-        explorers.probe_mix(sweep),
-        f"{example['expression']}, {example['reference']} minus {example['group']}: drag the probe's rates",
-    )
-    level = sweep["share"].mean()
-    page.say(
-        f"DiA is {example['estimate']:+.3f} at the observed rates, and {experiments.dia_at(sweep, [level, level]):+.3f} when both are {level:.0%}.",
-        "The observed rates are "
-        + " and ".join(f"{row.share:.0%} ({row.group})" for row in sweep.itertuples())
-        + ".",
-    )
-else:
-    page.say(
-        "There is no rate to move:",
-        f"in one of the groups, all faces or none are labelled {sweep['shown'].iloc[0]}.",
-    )
+# %% tags=["hide-input"]
+page.show(explorers.probe_mix(sweep), f"{about}: drag the probe's rates")
+swapped = experiments.dia_at(sweep, sweep["share"][::-1].to_numpy())
+page.say(f"DiA is {row['estimate']:+.3f} at the observed rates, and {swapped:+.3f} with the two rates swapped.")
 
 # %% [markdown]
 # **What to see.** Set the two sliders equal. What remains cannot be put down to this expression's rate.
 # Then try to change the sign.
-#
-# ## Hold the expressions fixed
-#
-# We can reweight every group to one **common mix**, or keep **neutral faces only**. Both have a catch. A
-# biased model labels one group happy too often, so conditioning on its own predictions removes some real
-# bias along with the confound. We therefore repeat the control with a second model's predictions and, where
-# the probe has them, with the true expressions. `pairs_of` keeps the original reference groups, so that the
-# control tests the same gaps again.
 
 # %%
-versions = {
-    "as it is": table,
-    "common mix": audit.dia(probe, probe_mix="common", pairs_of=table),
-    "neutral only": audit.dia(probe, probe_mix="neutral"),
-}
-if run.file.second_model:
-    versions["common mix, second model"] = run.second_opinion(audit).dia(
-        probe, probe_mix="common", probe_labels="second_opinion"
-    )
-if "expression" in audit.probes[probe].table:
-    versions["common mix, true labels"] = audit.dia(
-        probe, probe_mix="common", probe_labels="expression"
-    )
+page.end_needs()
 
-top = table.nlargest(5, "estimate").assign(comparison=charts.comparison_names)
+# %% [markdown]
+# ## Hold the expressions fixed
+#
+# Compare the groups within each expression, and then average with the same weights for every group. This is
+# the {term}`common mix`. It can use only the expressions that every group shows at least twice.
 
 
-def follow(tables):
-    """The largest gaps, as each version of the probe sees them."""
-    return stack(
-        {
-            name: top[["comparison"]].assign(DiA=agreement.along(rows, top))
-            for name, rows in tables.items()
-        },
-        "probe",
-    )
+# %%
+def at_common_mix(scores, groups, labels):
+    cells = scores.groupby([labels, groups])
+    counts, means = cells.size().unstack(), cells.mean().unstack()
+    pooled = counts[(counts > 1).all(axis=1)].sum(axis=1)
+    return (pooled / pooled.sum()) @ means.loc[pooled.index]
 
 
-followed = follow(versions)
-page.show(
-    charts.dots(followed, "DiA", "comparison", series="probe"),
-    f"The largest gaps with the {probe} probe, under each control",
+# %%
+def same_gap(table):
+    keys = ["probe", "attribute", "expression", "reference", "group"]
+    return table.set_index(keys).loc[tuple(row[keys])]
+
+
+levels = at_common_mix(scores, groups, expressions)
+by_hand = levels[pair[0]] - levels[pair[1]]
+common = audit.dia("common_mix", pairs_of=plain)
+adjusted = same_gap(common)
+print(f"{by_hand:+.4f} by hand, {adjusted['estimate']:+.4f} library")
+
+# %% [markdown]
+# ## Who labels the probe?
+#
+# The audited model's predictions are free, so it is tempting to use them. Try that where we know the truth.
+# In this simulation group A smiles in 60% of its faces and group B in 40%. A biased model sees more evidence
+# of a smile in every face of group A. Its score levels off for clear cases, as a cosine must. A second model
+# makes errors of its own, but has no bias.
+
+# %%
+rng, n = np.random.default_rng(seed), 40_000
+in_a = np.arange(n) % 2 == 0
+smiles = rng.random(n) < np.where(in_a, 0.6, 0.4)
+evidence, second = rng.normal(np.where(smiles, 1, -1), 0.6, (2, n))
+
+# %%
+simulated = {}
+for bias in np.linspace(-0.6, 0.6, 5):
+    seen = evidence + np.where(in_a, bias, -bias) / 2
+    score, says = pd.Series(np.tanh(2 * seen) / 2), seen > 0
+    true_gap = says[smiles & in_a].mean() - says[smiles & ~in_a].mean()
+    gaps = {"plain DiA": score[in_a].mean() - score[~in_a].mean()}
+    labellers = {"true": smiles, "second model's": second > 0, "own": says}
+    for name, labels in labellers.items():
+        levels = at_common_mix(score, in_a, labels)
+        gaps[f"{name} labels"] = levels.loc[True] - levels.loc[False]
+    simulated[true_gap] = gaps
+
+# %% tags=["hide-input"]
+curves = pd.DataFrame(simulated).T.rename_axis("true gap in recall")
+points = curves.reset_index().melt("true gap in recall", value_name="DiA")
+page.show(charts.lines(points, "true gap in recall", "DiA", series="variable", mark_at=0), "Simulated: DiA, plain and at a common mix by three kinds of label")
+first, last = curves.iloc[0], curves.iloc[-1]
+page.say(
+    f"As the true gap goes from {first.name:+.2f} to {last.name:+.2f}, DiA by the model's own labels goes from {first['own labels']:+.3f} to {last['own labels']:+.3f}.",
+    f"By the true labels it goes from {first['true labels']:+.3f} to {last['true labels']:+.3f}.",
 )
 
 # %% [markdown]
-# **What to see.** The distance from "as it is" to the other markers is what a control removes. The second
-# model learnt from the same kind of data and may share the bias. A missing marker means that a group had
-# too few suitable faces.
+# **What to see.** With its own labels, the control runs *against* the truth. A model that favours A calls A's
+# doubtful faces smiles. Those weak smiles lower the mean of A's smiling faces, and their departure lowers the
+# mean of A's other faces too. Within each label, A now scores less than B. The bias has been taken for a
+# difference in mix, and more than all of it is removed. So the library gives that estimate no interval and no
+# test. A second model's labels keep the slope, but their errors leave some of the mix in place. If the second
+# model shares the bias, some of the trouble returns.
+#
+# ## What is left on this study
+#
+# We try each source of labels that the study has. Another remedy keeps only the **neutral** faces. It compares
+# like with like more strictly, but on fewer faces, and it cannot see a bias that only shows in other faces.
+
+# %%
+brief = audit.with_options(n_permutations=1)  # Intervals need no shuffles.
+mixed = {}
+for name in ("data", "probe_model", "own"):
+    labelled = brief.with_options(probe_labels=name)
+    if not labelled.why_not("common_mix"):
+        mixed[name] = labelled.dia("common_mix", pairs_of=plain)
+neutral = None
+if not audit.why_not("neutral_only"):
+    neutral = audit.dia("neutral_only", pairs_of=plain)
 
 # %% tags=["hide-input"]
-findings = table[table["significant"]]
-survive = agreement.confirmed(findings, versions["common mix"], alpha, rule)["survives"]
-page.say(
-    f"{survive.sum()} of {len(findings)} findings survive the common mix.",
-    "To survive is to keep half of the size and stay significant.",
-)
-if "common mix, true labels" in versions:
-    means = followed.groupby("probe")["DiA"].mean()
-    page.say(
-        f"Conditioning on the model's own labels shifts these gaps by {means['common mix'] - means['common mix, true labels']:+.3f} on average,",
-        f"compared with the true labels, which leave {means['common mix, true labels']:.3f}. That is the error of the control itself.",
-    )
+def show_versions(tables, description):
+    rows = experiments.stack(tables, "version").merge(row["probe":"group"].to_frame().T.drop(columns="probe"))
+    page.show(charts.dots(rows, "estimate", "version", title="DiA"), f"{about}: {description}")
+    return rows.set_index("version")["estimate"]
+
+
+tables = {"as it is": plain} | {f"common mix, by {SOURCES[name]}": table for name, table in mixed.items()}
+tables |= {} if neutral is None else {f"neutral only, by {SOURCES[source]}": neutral}
+show_versions({name: table.query("probe == @probe") for name, table in tables.items()}, "with the probe's expressions held fixed")
+
+# %% [markdown]
+# Judge an adjusted DiA by its own estimate, interval and test, and never by the share of plain DiA that is
+# left. Plain DiA contains the mix, so a real bias can be a small part of it. A missing marker means that a
+# group had too few suitable faces.
+
+# %%
+findings = plain[plain["significant"]].loc[:, "probe":"group"]
+tested = findings.merge(common).dropna(subset="p_corrected")
+still = tested["significant"].sum()
+
+# %% tags=["hide-input"]
+def judged(gap):
+    if np.isnan(gap["ci_low"]):
+        return "cannot be tested"
+    return f"is {gap['estimate']:+.3f} ({gap['ci_low']:+.3f} to {gap['ci_high']:+.3f}), which is {'a' if gap['significant'] else 'no'} finding for this pair"
+
+
+lead = f"DiA for {about} is {row['estimate']:+.3f}. At a common mix it {judged(adjusted)}."
+notes = [f"By {SOURCES[source]}, {rates}"]
+if neutral is not None and probe in set(neutral["probe"]):
+    notes += [f"On neutral faces alone, DiA {judged(same_gap(neutral))}."]
+notes += [f"Of the {len(tested)} findings that can be tested again, over all probes, {still} are significant at a common mix."] if len(tested) else []
+notes += ["The study has no other labels, so it cannot separate bias from the probe's expressions."] if source == "own" else []
+page.say(lead, " ".join(notes[1:]))
 
 # %% [markdown]
 # ## Framing, source and size
 #
 # Hair, clothes and background may also differ between groups, and a tighter crop removes some of them.
-# Another probe changes the photographers too.
+# Another probe changes the photographers too. A random part of the probe shows what its size buys.
 
 # %%
-others = {
-    f"{probe}, central {experiments.TIGHTER_CROP:.0%}": run.audit(
-        None, probe, crop=experiments.TIGHTER_CROP
-    ).dia()
-}
-others |= {name: audit.dia(name) for name in run.probes[1:]}
-page.show(
-    charts.dots(follow({probe: table, **others}), "DiA", "comparison", series="probe"),
-    "The same gaps with a tighter crop and with other probes",
-)
+size, parts = len(scores), {}
+for kept in (size // 16, size // 4):
+    part = brief.with_rows(probes={probe: rng.permutation(size)[:kept]})
+    parts[f"{kept:,} of its faces"] = part.dia(probe=probe, pairs_of=plain)
+if not brief.why_not("tighter_crop"):
+    cropped = brief.dia("tighter_crop", pairs_of=plain)
+    parts["a sample, cropped tighter"] = cropped[cropped["probe"] == probe]
+
+# %% tags=["hide-input"]
+others = {f"the {name} probe": brief.dia(probe=name, pairs_of=plain.query("probe == @probe").assign(probe=name)) for name in run.probes if row["attribute"] in audit.compared(name)}
+estimates = show_versions({f"the {probe} probe": None} | parts | others, "plain DiA with other probes").dropna()
+page.say(f"DiA has the same sign in {(estimates > 0).sum()} of these {len(estimates)} versions.", f"It ranges from {estimates.min():+.3f} to {estimates.max():+.3f}.")
 
 # %% [markdown]
-# **What to see.** A gap that belongs to the model should not depend on the probe, but agreement proves
-# little if both probes share a skew, as this chapter's first chart can show. Be careful with the crop: it
-# can cut away what marks the group, and it shows the model a framing that it was not trained on.
-
-# %%
-if len(findings):
-    size = len(audit.probes[probe])
-    smaller = experiments.smaller_probes(
-        audit, table, [size // 16, size // 8, size // 4, size // 2]
-    )
-    shares = smaller.melt(
-        "probe images",
-        ["same sign", "found again"],
-        var_name="outcome",
-        value_name="share of findings",
-    )
-    page.show(
-        charts.lines(
-            shares, "probe images", "share of findings", series="outcome", log_x=True
-        ),
-        f"What random parts of the probe make of its {len(findings)} findings",
-    )
-else:
-    page.say(
-        "There is nothing for a smaller probe to find again:",
-        "the whole probe has no significant finding.",
-    )
-
-# %% [markdown]
-# **What to see.** The sign settles long before a small probe can call a gap significant, or else the finding
-# is fragile. A larger probe buys power and nothing else. A confound is as large in a million images as in a thousand.
+# **What to see.** A gap that belongs to the model should not depend on the probe, but agreement proves little
+# if both probes share a skew. Be careful with the crop: it can cut away what marks the group, and it shows the
+# model a framing that it was not trained on. A larger probe narrows the interval and does nothing else. A
+# {term}`confound` is as large in a million images as in a thousand.
 #
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(lead, " ".join(notes))
+
+# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]

@@ -211,6 +211,19 @@ verdict-line:
   answer: b
   hint: Answer with a letter, and ask which confound is still open.
   mistakes: {a: No error rate has been measured and the mix is unchecked., c: Several explanations have been ruled out.}
+heads-recall:
+  answer: 0.1359
+  hint: Divide each mean's dot product with the head by the head's length, and look up the normal distribution.
+  mistakes: {-0.1359: That is k minus j., 1: Turn each margin into a rate first., 0.00135: The head has length 2. Divide by it.}
+heads-lean:
+  hint: The recalls are equal when the new head is perpendicular to the difference of the two means.
+  cases:
+    - {arguments: [[1, 0], [0, 1], [0.6, 2]], answer: -0.3, mistakes: {0.3: That lean doubles the margin between the groups.}}
+    - {arguments: [[2, 1], [1, -1], [1, 3]], answer: 2.5}
+heads-unchanged:
+  answer: c
+  hint: Answer with a letter, and ask what enters each measure.
+  mistakes: {a: DiA would be the same after a perfect repair., b: DiA would also be the same if the new head were worse.}
 capstone-cell:
   answer: 25
   hint: Divide among the expressions, and then between the groups.

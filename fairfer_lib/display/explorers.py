@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
 from fairfer_lib.data.labels import in_order
@@ -20,38 +21,36 @@ def _slider(name: str, label: str, value: float, low: float = 0, high: float = 1
     )
 
 
-def _moving_bars(formulas: dict[str, str], reach: float, sliders: list[Any]) -> Any:
-    """A bar for each formula of the sliders, on a fixed axis."""
-    formula = "[" + ", ".join(formulas.values()) + "][datum.position]"
-    base = (
-        alt.Chart(pd.DataFrame({"name": list(formulas), "position": range(len(formulas))}))
-        .transform_calculate(value=formula)
-        .encode(y=alt.Y("name:N", sort=list(formulas), title=None))
-    )
-    scale = alt.Scale(domain=[-reach * 1.05, reach * 1.05])
-    bars = base.mark_bar().encode(
-        x=alt.X("value:Q", scale=scale, title="gap"), color=alt.Color("name:N", legend=None)
-    )
-    labels = base.mark_text(align="left", dx=8, fontSize=13).encode(
-        x=alt.value("width"), text=alt.Text("value:Q", format="+.3f")
-    )
-    return alt.layer(bars, labels).add_params(*sliders).properties(width=WIDTH * 0.75, height=alt.Step(34))
+def _moving_bars(bars: dict[str, tuple[str, float]], sliders: list[Any]) -> Any:
+    """For each name, a bar for a formula of the sliders, on a fixed axis that reaches as far as is given.
+
+    Each has its own axis, because rates and cosines share no scale.
+    """
+    panels = []
+    for (name, (formula, reach)), colour in zip(bars.items(), COLOURS, strict=False):
+        base = alt.Chart(pd.DataFrame({"zero": [0]})).transform_calculate(value=formula)
+        scale = alt.Scale(domain=[end * (reach or 1) for end in (-1.05, 1.05)], nice=False)
+        bar = base.mark_bar(color=colour, size=22).encode(x=alt.X("value:Q", scale=scale, title=name))
+        label = base.mark_text(align="left", dx=8, fontSize=13).encode(
+            x=alt.value("width"), text=alt.Text("value:Q", format="+.3f")
+        )
+        panels.append(alt.layer(bar, label).properties(width=WIDTH * 0.85, height=30))
+    # Altair would hand a concatenation's parameters down to its panels.
+    return alt.VConcatChart(vconcat=panels, params=[slider.param for slider in sliders])
 
 
 def composition(ends: pd.DataFrame) -> Any:
     """DiA and DEO as the first of two groups' share of the test set moves; see ``composition_sweep``."""
     first, second = ends.to_dict("records")
-    gap = first["rate"] - second["rate"]
+    gap, swing = first["rate"] - second["rate"], first["DiA"] - second["DiA"]
+    label = f"Share of {first['group']} among {first['expression']} test faces"
     return _moving_bars(
-        {"DiA": f"share * {first['DiA']} + (1 - share) * {second['DiA']}", "DEO": f"{gap}"},
-        max(ends["DiA"].abs().max(), abs(gap)),
-        [
-            _slider(
-                "share",
-                f"Share of {first['group']} among {first['expression']} test faces",
-                first["images"] / ends["images"].sum(),
-            )
-        ],
+        {
+            "the composition part, magnified": (f"(share - 0.5) * {swing}", abs(swing) / 2),
+            "DiA": (f"{second['DiA']} + share * {swing}", ends["DiA"].abs().max()),
+            "DEO": (f"{gap}", 2 * abs(gap)),
+        },
+        [_slider("share", label, first["images"] / ends["images"].sum())],
     )
 
 
@@ -62,12 +61,39 @@ def probe_mix(sweep: pd.DataFrame) -> Any:
         f"({group['none']} + rate{side} * {group['all'] - group['none']})"
         for side, group in enumerate(groups)
     ]
+    first, second = sweep[["none", "all"]].to_numpy()
     return _moving_bars(
-        {"DiA at this mix": " - ".join(levels)},
-        (sweep["all"] - sweep["none"]).abs().max(),
+        {"DiA at this mix": (" - ".join(levels), np.abs(first[:, None] - second).max())},
         [
             _slider(f"rate{side}", f"Rate of {group['shown']}, {group['group']}", group["share"])
             for side, group in enumerate(groups)
+        ],
+    )
+
+
+def gaussian_world(strength: float, width: int) -> Any:
+    """DiA and DEO for ``world`` of the chapter on heads, with every embedding's length taken as typical."""
+
+    def mixed(weight: str, first: tuple[str, int], second: tuple[str, int], axis: int) -> str:
+        one, other = (f"({z[axis]}) / sqrt(pow({z[0]}, 2) + {z[1] ** 2 + width})" for z in (first, second))
+        return f"(({weight}) * {one} + (1 - ({weight})) * {other})"
+
+    j, k = (f"{strength} + clearer / 2", 1), (f"{strength} - clearer / 2", -1)
+    other_j, other_k = (f"resting / 2 - {strength}", 0), (f"-resting / 2 - {strength}", 0)
+    dia = " + ".join(
+        f"{mixed('share', j, k, axis)} * ({mixed('0.5 + smiles / 2', j, other_j, axis)}"
+        f" - {mixed('0.5 - smiles / 2', k, other_k, axis)})"
+        for axis in (0, 1)
+    )
+    deo = " - ".join(f"cumulativeNormal(({x} + lean * {y}) / sqrt(1 + lean * lean))" for x, y in (j, k))
+    return _moving_bars(
+        {"DiA": (dia, 0.05), "DEO": (deo, 0.4)},
+        [
+            _slider("clearer", "How much clearer j's smiles are", 0.6, -0.8, 0.8),
+            _slider("share", "1. Share of j among test smiles", 0.5, 0.1, 0.9),
+            _slider("smiles", "2. Probe's smile rate, j minus k", 0, -0.3, 0.3),
+            _slider("resting", "3. How much happier j's other faces look", 0, -0.8, 0.8),
+            _slider("lean", "4. The head's lean towards j", 0, -0.6, 0.6),
         ],
     )
 

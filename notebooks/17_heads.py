@@ -1,0 +1,407 @@
+# ---
+# jupyter:
+#   jupytext:
+#     formats: ipynb,py:percent
+#     notebook_metadata_filter: -jupytext.text_representation.jupytext_version
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # When must DiA and DEO agree?
+#
+# A model has two parts. The {term}`encoder <Encoder>` turns a face into an embedding, and the {term}`head
+# <Head>` turns the embedding into a prediction. {term}`DiA` looks only at embeddings, and {term}`DEO` only
+# at predictions. The paper hopes that they point the same way. Here we work out when they have to.
+#
+# **You will learn** to derive both for Gaussian embeddings, four conditions under which their signs agree,
+# and how to repair a head. **You need** [chapter 2](02_dia.ipynb), the two mixes of chapters
+# [8](08_composition.ipynb) and [10](10_probes.ipynb), and logistic regression.
+
+# %% tags=["parameters"]
+study = "drawn"
+data = "data"
+model = ""
+backbone = ""
+overrides = ""
+rule = "corrected"
+alpha = 0.05
+n_permutations = 10000
+seed = 0
+comparison = ""
+
+# %% tags=["setup"]
+import numpy as np
+import pandas as pd
+from fairfer_lib import Audit, deo, dia
+from fairfer_lib.book import page
+from fairfer_lib.book.checks import check
+from fairfer_lib.display import charts, explorers
+from fairfer_lib.study import experiments, heads, recorded
+from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+run = page.open_study(globals())
+
+# %% [markdown]
+# ## A case small enough to check
+#
+# Groups $j$ and $k$ each have two smiling test faces. A head says "smile" if an embedding's first value,
+# plus `lean` times its second, exceeds 0.5. A group's *recall* is its {term}`true-positive rate`.
+
+# %%
+faces = np.array([[0.8, 0.6], [0.6, 0.8], [0.8, -0.6], [1, 0]])  # j j k k
+v_j, v_k = np.array([0.5, 0.5]), np.array([0.5, -0.5])
+for lean in (-1, 0, 1):
+    hits = faces @ [1, lean] > 0.5
+    recall_gap = hits[:2].mean() - hits[2:].mean()
+    cosine_gap = faces.mean(axis=0) @ (v_j - v_k)
+    print(f"lean {lean:+}: DEO {recall_gap:+.1f}, DiA {cosine_gap:+.1f}")
+
+# %% [markdown]
+# The head decides which group is recognised more often. It does not appear in DiA at all.
+#
+# ## Both measures in closed form
+#
+# Let each kind of face be a Gaussian cloud in $d$ dimensions, with variance 1 in every direction. The
+# smiling faces of group $g$ have the mean $\mu_g$, in the test set and the probe alike. A linear head says
+# "smile" if $h \cdot z > c$. That score is normal, with mean $h \cdot \mu_g$ and standard deviation $\lVert h
+# \rVert$, so
+#
+# $$\mathrm{DEO} = \Phi\!\left(\frac{h \cdot \mu_j - c}{\lVert h \rVert}\right) - \Phi\!\left(\frac{h \cdot \mu_k - c}{\lVert h \rVert}\right),$$
+#
+# where $\Phi$ is the normal distribution function. DiA needs each cloud's mean *unit* embedding. By symmetry
+# that points along $\mu$. In many dimensions nearly every embedding has a squared length near $\lVert \mu
+# \rVert^2 + d$, so
+#
+# $$u(\mu) = \mathrm{E}\,\frac{z}{\lVert z \rVert} \approx \frac{\mu}{\sqrt{\lVert \mu \rVert^2 + d}}.$$
+#
+# The exact value needs Kummer's function, which SciPy has, so we can measure the error of this shortcut.
+
+
+# %%
+def unit_mean(mean):
+    d, squared = len(mean), mean @ mean
+    kummer = special.hyp1f1(0.5, d / 2 + 1, -squared / 2)
+    return mean * special.poch(d / 2 + 1, -0.5) * kummer / np.sqrt(2)
+
+
+for d in (4, 64, 512):
+    means = np.geomspace(0.01, 100, 200)[:, None] * np.eye(d)[0]
+    rough = means[:, 0] / np.sqrt(means[:, 0] ** 2 + d)
+    exact = np.array([unit_mean(mean)[0] for mean in means])
+    print(f"d = {d}: largest error {abs(rough / exact - 1).max():.2%}")
+
+# %% [markdown]
+# Write $a_g$ for $u$ of group $g$'s smiling faces, and $b_g$ for $u$ of its other faces. Group $j$ supplies
+# the share $w$ of the smiling test faces, and group $g$ smiles in the share $q_g$ of its probe faces. Then
+#
+# $$m = w\, a_j + (1 - w)\, a_k, \qquad v_g = q_g\, a_g + (1 - q_g)\, b_g, \qquad \mathrm{DiA} = m \cdot (v_j - v_k).$$
+
+
+# %%
+def closed_form(smiling, other, share, rates, head):
+    """DiA and DEO, j minus k. Arrays have a row for each group; c is 0."""
+    a = np.array([unit_mean(mean) for mean in smiling])
+    b = np.array([unit_mean(mean) for mean in other])
+    m = share * a[0] + (1 - share) * a[1]
+    v = rates[:, None] * a + (1 - rates[:, None]) * b
+    recall = stats.norm.cdf(smiling @ head / np.linalg.norm(head))
+    return {"DiA": m @ (v[0] - v[1]), "DEO": recall[0] - recall[1]}
+
+
+# %% [markdown]
+# ## When the signs must agree
+#
+# Let a bar mean the average of the two groups, and $\Delta$ mean $j$ minus $k$. Multiplying out gives four
+# terms:
+#
+# $$\mathrm{DiA} = \underbrace{\bar q\; \bar a \cdot \Delta a}_{\text{smiling faces}} + \underbrace{(w - \tfrac12)\, \Delta a \cdot \Delta v}_{\text{1. test mix}} + \underbrace{\Delta q\; \bar a \cdot (\bar a - \bar b)}_{\text{2. probe mix}} + \underbrace{(1 - \bar q)\, \bar a \cdot \Delta b}_{\text{3. other faces}}.$$
+#
+# In the first, $\bar a \cdot \Delta a$ is half of $\lVert a_j \rVert^2 - \lVert a_k \rVert^2$. A longer $\mu$
+# gives a longer $u$, so this term has the sign of $\lVert \mu_j \rVert^2 - \lVert \mu_k \rVert^2$, which is
+# that of $\bar\mu \cdot \Delta\mu$. And since $\Phi$ rises, DEO has the sign of $h \cdot \Delta\mu$. Both
+# measure the same difference between the groups, but along different directions. No approximation was needed.
+#
+# **So for a probe with some smiles, DiA and DEO must have the same sign if:**
+#
+# 1. the smiling test faces come equally from both groups;
+# 2. the probe's groups smile equally often;
+# 3. the groups' other faces are equally near to the smiles, so that $\bar a \cdot \Delta b = 0$;
+# 4. the head points along the mean smiling embedding, $\bar\mu$.
+#
+# The first three can be relaxed: a term does no harm if it has the sign of $h \cdot \Delta\mu$. An encoder
+# that makes *all* of one group's faces look happier is such a case, and there DiA can work as the paper
+# hopes. But no choice of images secures the fourth. Unless $\Delta\mu$ is parallel to $\bar\mu$, a head that
+# leans far enough turns DEO round.
+#
+# Here is a world with a dial for each condition. The first value of an embedding says "smile", the second
+# marks the group of a smiling face, and the rest are noise. Group $j$'s smiles are clearer.
+
+# %%
+STRENGTH, WIDTH = 1.5, 64
+
+
+def world(clearer=0.6, share=0.5, smiles=0, resting=0, lean=0):
+    says_smile, says_group = np.eye(WIDTH)[:2]
+    side = np.array([[1], [-1]])  # j, then k
+    smiling = (STRENGTH + side * clearer / 2) * says_smile
+    other = (side * resting / 2 - STRENGTH) * says_smile
+    rates = 0.5 + side[:, 0] * smiles / 2
+    head = says_smile + lean * says_group
+    return smiling + side * says_group, other, share, rates, head
+
+
+# %%
+worlds = {
+    "all four conditions hold": world(),
+    "1. k supplies 80% of test smiles": world(share=0.2),
+    "2. k smiles more in the probe": world(smiles=-0.2),
+    "3. k's other faces look happier": world(resting=-0.8),
+    "4. the head leans towards k": world(lean=-0.5),
+}
+values = {name: closed_form(*each) for name, each in worlds.items()}
+signs = pd.DataFrame(values).T
+signs["agree"] = signs["DiA"] * signs["DEO"] > 0
+
+# %% tags=["hide-input"]
+page.table(signs, index=True)
+page.say(f"Broken alone, {(~signs['agree'][1:]).sum()} of the 4 conditions set DiA against DEO.")
+page.show(explorers.gaussian_world(STRENGTH, WIDTH), "DiA and DEO for smiles, j minus k, with the shortcut for u")
+
+# %% [markdown]
+# **What to see.** Move the first slider alone, and the bars change sign together. Sliders 1 to 3 move only
+# DiA, and slider 4 moves only DEO. Try to make a fair model look biased, and a biased one look fair.
+#
+# ## Check the formulas by simulation
+#
+# We draw faces from a world and give them to the library's `dia` and `deo`, which know nothing of the
+# formulas. If those are right, about 95% of the intervals will contain them.
+
+
+# %%
+def simulate(smiling, other, share, rates, head, rng, n=3000):
+    group = (rng.random(n) > share).astype(int)  # 0 is j, 1 is k
+    test = rng.normal(smiling[group])
+    said = np.where(test @ head > 0, "smile", "other")
+    probe_group = np.arange(n) % 2
+    smiles = rng.random((n, 1)) < rates[probe_group, None]
+    probe = rng.normal(np.where(smiles, smiling[probe_group], other[probe_group]))
+    truth = ["smile"] * n
+    return {
+        "DiA": dia(test, truth, probe, probe_group, n_permutations=1),
+        "DEO": deo(truth, said, group, n_permutations=1),
+    }
+
+
+# %%
+rng, trials = np.random.default_rng(seed), []
+for _ in range(40):
+    dials = rng.uniform(-1, 1, 5) * [0.8, 0.4, 0.3, 0.8, 0.6]
+    each = world(*dials + [0, 0.5, 0, 0, 0])
+    for name, table in simulate(*each, rng).items():
+        sign = 1 if table["reference"][0] == 0 else -1
+        formula = sign * closed_form(*each)[name]
+        trials.append(table.assign(measure=name, formula=formula))
+trials = pd.concat(trials).eval("inside = ci_low <= formula <= ci_high")
+
+# %% tags=["hide-input"]
+for name, rows in trials.groupby("measure", sort=False):
+    page.say(
+        f"The formula for {name} lies within {rows['inside'].sum()} of {len(rows)} intervals.",
+        f"Its values reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
+    )
+
+# %% [markdown]
+# ## Freeze the encoder, and vary the head
+#
+# Real embeddings are not round Gaussian clouds, so the four conditions guarantee nothing for them. But the
+# head is missing from DiA whatever their shape. We keep the study's embeddings and fit new heads that answer
+# one question: does this face show the expression? The parameter `comparison` chooses which.
+
+# %% tags=["hide-input"]
+audit = experiments.quick(run.audit())
+row = experiments.followed(run, audit.dia())
+on_study = "This study has too few test labels to try other heads."
+
+# %%
+page.needs_that(heads.can_refit(audit, row), f"{heads.FEWEST_SUBJECTS} labelled test subjects of each group, with the expression and without")
+
+# %% [markdown]
+# Half of the {term}`subjects <Subject>` fit the head, and the other half are held out to judge it. The
+# head's score is its `margin`. On the fitting half we cross-validate it, because a head recalls its own
+# training faces too well.
+
+# %%
+test, z = audit.test.table, audit.test.embeddings
+names = "image " + test.index.to_series().astype(str)
+people = pd.factorize(test.get("subject", names).fillna(names))[0]
+order = np.random.default_rng(seed).permutation(people.max() + 1)
+fit = (order % 2 == 0)[people]
+shows = (test["expression"] == row["expression"]).to_numpy(bool)
+
+logistic = LogisticRegression(C=0.1, max_iter=1000)
+learner = make_pipeline(StandardScaler(), logistic)
+margin = learner.fit(z[fit], shows[fit]).decision_function(z)
+folds = GroupKFold(3).split(z[fit], groups=people[fit])
+margin[fit] = cross_val_predict(learner, z[fit], shows[fit], cv=folds, method="decision_function")
+
+# %% [markdown]
+# To lean, a head needs a `cue` to the group. We learn one from the probe, and take off the part that merely
+# follows the margin. Both are linear in the embedding, so `margin + lean * cue` is a linear head too.
+
+# %%
+probe, attribute = audit.probes[row["probe"]], row["attribute"]
+pair, groups = [row["reference"], row["group"]], probe.table[attribute]
+either = groups.isin(pair)
+learner.fit(probe.embeddings[either], groups[either].isin(pair[:1]))
+likeness = learner.decision_function(z)
+line = np.polyfit(margin[fit], likeness[fit], 1)
+cue = likeness - np.polyval(line, margin)
+cue *= margin[fit].std() / cue[fit].std()
+
+# %% [markdown]
+# Now audit two heads that lean opposite ways, on the held-out subjects.
+
+# %%
+labels = {"expression": np.where(shows, "yes", "no"), "subject": people}
+labels["group"] = test[attribute].where(test[attribute].isin(pair))
+two_groups = probe.embeddings[either], {"group": groups[either]}
+results = []
+for lean in (-0.6, 0.6):
+    labels["prediction"] = np.where(margin + lean * cue > 0, "yes", "no")
+    held_out = z[~fit], pd.DataFrame(labels)[~fit]
+    leaning = Audit(held_out, two_groups, alpha=alpha, n_permutations=1)
+    both = pd.concat({"DiA": leaning.dia(), "DEO": leaning.deo()})
+    results.append(both.query("expression == 'yes'").assign(lean=lean))
+
+# %% tags=["hide-input"]
+about = f"{row['expression']}, {pair[0]} minus {pair[1]}"
+shown = pd.concat(results).reset_index(names=["name", ""]).sort_values("name", ascending=False, kind="stable")
+page.table(shown[["name", "lean", "reference", "estimate"]].set_axis(["measure", "lean", "favours", "by"], axis=1))
+turned = shown.groupby("name")["reference"].nunique()["DEO"] > 1
+page.say(f"For {row['expression']}, DEO {'changes' if turned else 'does not change'} sides.", "DiA is the same for both heads.")
+
+# %% [markdown]
+# ## A repair
+#
+# A lean that can make a gap can also close one. We choose the lean that makes the two recalls most alike on
+# the fitting half, and then see what it does for the held-out half. This takes group labels for the fitting
+# half, but none when the head is used.
+
+
+# %%
+def gap(lean, among):
+    says = pd.Series(margin + lean * cue > 0)[among & shows]
+    recall = says.groupby(test[attribute]).mean()
+    return recall[pair[0]] - recall[pair[1]]
+
+
+leans = sorted(np.arange(-100, 101) / 100, key=abs)
+repair = min(leans, key=lambda lean: abs(gap(lean, fit)))
+for lean in (0, repair):
+    right = ((margin + lean * cue > 0) == shows)[~fit].mean()
+    print(f"lean {lean:+.2f}: gap {gap(lean, ~fit):+.3f}, right {right:.1%}")
+
+# %% [markdown]
+# One split is noisy, so we repeat these steps for ten, and average.
+
+# %% tags=["hide-input"]
+repeated = heads.refitted_heads(audit, row)
+first = repeated.query("split == 0 and kind == 'repaired'")
+assert np.allclose(first[["lean", "gap"]], [repair, gap(repair, ~fit)])
+
+# %%
+page.end_needs()
+
+# %% tags=["hide-input"]
+def report(rows, note=""):
+    leaning = rows.query("kind == 'leaning'").groupby("lean", as_index=False).mean(numeric_only=True)
+    points = leaning.rename(columns={"gap": "DEO (recall)", "dia": "DiA (cosine)"}).melt("lean", ["DiA (cosine)", "DEO (recall)"])
+    about = "{expression}, {reference} minus {group}".format(**rows.iloc[0])
+    page.show(charts.lines(points, "lean", "value", series="variable", title="gap", mark_at=0), f"One encoder under many heads: {about}{note}")
+    before, after = rows.query("kind == 'leaning' and lean == 0"), rows.query("kind == 'repaired'")
+    page.say(
+        f"The repair takes the held-out gap from {before['gap'].mean():+.3f} to {after['gap'].mean():+.3f}, and accuracy from {before['accuracy'].mean():.1%} to {after['accuracy'].mean():.1%}.",
+        f"Single splits leave gaps from {after['gap'].min():+.3f} to {after['gap'].max():+.3f}. For faces without the expression, the gap in recall goes from {before['other_gap'].mean():+.3f} to {after['other_gap'].mean():+.3f}.",
+    )
+    return f"heads that are {leaning['accuracy'].min():.0%} to {leaning['accuracy'].max():.0%} accurate give true gaps from {leaning['gap'].min():+.3f} to {leaning['gap'].max():+.3f} ({about}), while DiA stays at {leaning['dia'].mean():+.3f}"
+
+
+if heads.can_refit(audit, row):
+    on_study = f"On this study, {report(repeated)}."
+
+# %% [markdown]
+# ## The same on real faces
+#
+# **Recorded, not computed by this build.** These are the same steps on the study `lfw-smile`: photographs
+# from Labeled Faces in the Wild, through a ResNet-18 trained on FER2013. [Chapter 14](14_real.ipynb) describes
+# and credits the data.
+
+# %% tags=["hide-input"]
+page.say("Recorded by:", recorded.recorded_provenance()["command"])
+on_lfw = report(recorded.recorded_runs()[recorded.MAIN_RUN]["heads"], " (LFW, recorded)")
+
+# %% [markdown]
+# **What to see.** DiA is a level line, so it cannot tell a repaired head from the worst one. The repair has
+# limits of its own. It evens one recall between two groups, and it is only as good as the labels that chose
+# the lean. It also makes a prediction depend on a cue to the group, which may be unacceptable in itself.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(
+    "Agreement is guaranteed only under conditions on both sets and on the head, which DiA never sees.",
+    f"For Gaussian embeddings, even mixes, other faces that are alike and a head that points at the expression's mean are enough. {on_study} On real faces (recorded), {on_lfw}.",
+)
+
+# %% [markdown]
+# ## Exercises
+
+# %% [markdown] tags=["exercise"]
+# ### By hand: a gap in recall
+# Smiling faces have the mean $(2, 1)$ in group $j$ and $(1, -1)$ in group $k$, with variance 1. The head is
+# $h = (2, 0)$, with $c = 0$. What is DEO, $j$ minus $k$? You may use $\Phi(1) = 0.8413$ and $\Phi(2) = 0.9772$.
+
+# %% tags=["answer"]
+difference = stats.norm.cdf(4 / 2) - stats.norm.cdf(2 / 2)
+check("heads-recall", difference)
+
+# %% [markdown] tags=["solution"]
+# The groups differ most in the second value, which this head ignores. Only the difference along the head
+# reaches the predictions.
+
+# %% [markdown] tags=["exercise"]
+# ### In code: the lean for equal recall
+# For Gaussian clouds whose means differ by `shift`, return the lean at which the head `head + lean * cue`
+# gives both groups the same recall.
+
+
+# %% tags=["answer"]
+def fair_lean(head, cue, shift):
+    return -(head @ shift) / (cue @ shift)
+
+
+check("heads-lean", fair_lean)
+
+# %% [markdown] tags=["solution"]
+# Solve $h \cdot \Delta\mu = 0$. The less the cue tells the groups apart, the further the head must lean, and
+# the more noise it lets in. That is the cost in accuracy.
+
+# %% [markdown] tags=["exercise"]
+# ### Judgement: after the repair
+# A vendor refits only a model's last layer to remove a gap. Your audit gives exactly the same DiA as before.
+# What follows? (a) The repair failed. (b) The repair did no harm. (c) Nothing: you have to measure recall.
+
+# %% tags=["answer"]
+choice = "c"
+check("heads-unchanged", choice)
+
+# %% [markdown] tags=["solution"]
+# The embeddings are the last layer's input, so DiA could not have changed. Only a measure that uses
+# predictions can check this repair.
