@@ -42,7 +42,9 @@ from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 lead = "This study cannot say how much of DiA is the test set's mix."
-notes = ["That takes group labels for the test images, which DiA was meant to do without."]
+notes = [
+    "That takes group labels for the test images, which DiA was meant to do without."
+]
 
 # %% [markdown]
 # ## A case small enough to check
@@ -83,16 +85,28 @@ page.needs(run, "labels")
 # %% tags=["hide-input"]
 audit = run.audit()
 test, plain = audit.test.table, audit.dia()
-row = experiments.followed(run, plain.sort_values("attribute", key=lambda names: ~names.isin(run.labelled), kind="stable"))
+row = experiments.followed(
+    run,
+    plain.sort_values(
+        "attribute", key=lambda names: ~names.isin(run.labelled), kind="stable"
+    ),
+)
 about = f"{row['expression']}, {row['reference']} minus {row['group']}"
-ends = experiments.composition_sweep(audit, row) if row["attribute"] in run.labelled else []
+ends = (
+    experiments.composition_sweep(audit, row)
+    if row["attribute"] in run.labelled
+    else []
+)
 
 # %%
 page.needs_that(len(ends) == 2, "test images of both groups for the chosen comparison")
 
 # %% tags=["hide-input"]
 mix = pd.crosstab(test["expression"], test[row["attribute"]])
-page.show(charts.stacked_shares(mix, "share of the expression"), f"The test set's mix of {row['attribute']}")
+page.show(
+    charts.stacked_shares(mix, "share of the expression"),
+    f"The test set's mix of {row['attribute']}",
+)
 
 # %% [markdown]
 # Give each test image of the expression a score along $v_j - v_k$. A group's mean score is its $D_g$.
@@ -143,7 +157,9 @@ page.say(lead)
 # %% tags=["hide-input"]
 page.show(explorers.composition(ends), f"{about}: drag the test set's mix")
 low, high = sorted(ends["DiA"])
-notes = [f"Other mixes of the two groups give from {low:+.3f} to {high:+.3f}, so the mix alone {'can' if low < 0 < high else 'cannot'} reverse it."]
+notes = [
+    f"Other mixes of the two groups give from {low:+.3f} to {high:+.3f}, so the mix alone {'can' if low < 0 < high else 'cannot'} reverse it."
+]
 page.say(notes[0])
 
 # %% [markdown]
@@ -162,13 +178,27 @@ after = balanced.reindex(findings.index).dropna(subset="estimate")
 still, turned = after["significant"].sum(), (after["estimate"] < 0).sum()
 
 # %% tags=["hide-input"]
-top = plain[plain["probe"].eq(row["probe"]) & plain["attribute"].isin(run.labelled)].nlargest(6, "estimate")
-both = experiments.stack({"as it is": top, "balanced": top[keys].join(balanced, on=keys)}, "test set")
+top = plain[
+    plain["probe"].eq(row["probe"]) & plain["attribute"].isin(run.labelled)
+].nlargest(6, "estimate")
+both = experiments.stack(
+    {"as it is": top, "balanced": top[keys].join(balanced, on=keys)}, "test set"
+)
 page.show(
-    charts.dots(both.assign(comparison=charts.comparison_names), "estimate", "comparison", series="test set", title="DiA"),
+    charts.dots(
+        both.assign(comparison=charts.comparison_names),
+        "estimate",
+        "comparison",
+        series="test set",
+        title="DiA",
+    ),
     f"The largest gaps with the {row['probe']} probe",
 )
-notes += [f"Of the {len(after)} findings that can be balanced, over all probes, {still} stay significant and {turned} change sign." if len(after) else "There is no finding to balance."]
+notes += [
+    f"Of the {len(after)} findings that can be balanced, over all probes, {still} stay significant and {turned} change sign."
+    if len(after)
+    else "There is no finding to balance."
+]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -203,11 +233,23 @@ for _ in range(4):
 
 # %% tags=["hide-input"]
 truth = audit.deo()
-scores = pd.concat(experiments.l1_scores({name: table}, truth, rule, alpha) for name, table in versions)
-scores = scores.groupby(scores["method"].rename("test set"), sort=False)[["L1", "wrong references", "cases"]].mean()
-page.table(scores.round({"wrong references": 1}).astype({"wrong references": str, "cases": int}), index=True)
+scores = pd.concat(
+    experiments.l1_scores({name: table}, truth, rule, alpha) for name, table in versions
+)
+scores = scores.groupby(scores["method"].rename("test set"), sort=False)[
+    ["L1", "wrong references", "cases"]
+].mean()
+page.table(
+    scores.round({"wrong references": 1}).astype(
+        {"wrong references": str, "cases": int}
+    ),
+    index=True,
+)
 wrong = scores["wrong references"]
-page.say(f"DiA picks the wrong reference group in {wrong['as it is']:g} of {scores['cases'].max():g} cases as it is, and in {wrong['reweighted']:g} when reweighted.", "L1 skips those cases, so read the two columns together.")
+page.say(
+    f"DiA picks the wrong reference group in {wrong['as it is']:g} of {scores['cases'].max():g} cases as it is, and in {wrong['reweighted']:g} when reweighted.",
+    "L1 skips those cases, so read the two columns together.",
+)
 
 # %% [markdown]
 # ## A mix that opposes the bias
@@ -227,10 +269,14 @@ for position, gap in outcomes.iterrows():
 
 # %% tags=["hide-input"]
 if len(outcomes := outcomes.dropna(subset="opposed")):
-    shown = outcomes.set_index(charts.comparison_names(outcomes))[["estimate", "observed", "opposed"]]
+    shown = outcomes.set_index(charts.comparison_names(outcomes))[
+        ["estimate", "observed", "opposed"]
+    ]
     page.table(shown.set_axis(["DEO", "DiA", "DiA, opposing mix"], axis=1), index=True)
     right = (shown > 0).sum()
-    notes += [f"DiA points the way of {right['observed']} of {len(shown)} significant true gaps as it is, and of {right['opposed']} against an opposing mix."]
+    notes += [
+        f"DiA points the way of {right['observed']} of {len(shown)} significant true gaps as it is, and of {right['opposed']} against an opposing mix."
+    ]
 page.say(notes[-1] if len(outcomes) else "There is no significant true gap to oppose.")
 
 # %% [markdown]

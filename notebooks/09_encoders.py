@@ -91,7 +91,10 @@ for constant in (0, 3 * length):
 assert np.isclose(padded[0], row["estimate"], atol=1e-5)
 
 # %% tags=["hide-input"]
-page.say(f"DiA for {about} goes from {padded[0]:+.4f} to {padded[1]:+.4f},", "with the same predictions.")
+page.say(
+    f"DiA for {about} goes from {padded[0]:+.4f} to {padded[1]:+.4f},",
+    "with the same predictions.",
+)
 lead, notes = "This study cannot say whether any encoder would do.", []
 
 # %% [markdown]
@@ -115,7 +118,12 @@ def directions(table):
 # %% tags=["hide-input"]
 def show_directions(sides, description):
     counts = pd.DataFrame({name: each.sum() for name, each in sides.items()}).T
-    page.show(charts.stacked_shares(counts, f"share of the {len(findings)} findings with the {probe} probe"), description)
+    page.show(
+        charts.stacked_shares(
+            counts, f"share of the {len(findings)} findings with the {probe} probe"
+        ),
+        description,
+    )
     return counts["same way"]
 
 
@@ -126,7 +134,9 @@ if findings.empty:
 page.needs_that(len(findings), "a finding of the audited model")
 
 # %%
-page.needs_that(not brief.why_not("untrained"), "a model that can be rebuilt with random weights")
+page.needs_that(
+    not brief.why_not("untrained"), "a model that can be rebuilt with random weights"
+)
 
 # %% [markdown]
 # ## Networks that know no expressions
@@ -150,7 +160,9 @@ same = show_directions(sides, "Where networks that know no expressions point")
 lead = f"Every untrained network points the same way for {by_all} of the model's {len(findings)} findings."
 notes += [
     f"At least one does for {(votes > 0).sum()}, and none does for {(votes == 0).sum()}.",
-    f"The ImageNet encoder does for {same['ImageNet']}." if "ImageNet" in same else "No ImageNet encoder was run.",
+    f"The ImageNet encoder does for {same['ImageNet']}."
+    if "ImageNet" in same
+    else "No ImageNet encoder was run.",
 ]
 page.say(lead, " ".join(notes))
 
@@ -178,13 +190,26 @@ theirs = after.set_index(keys).loc[tuple(row[keys]), "estimate"]
 print(f"centred DiA: {by_hand:+.4f} by hand, {theirs:+.4f} library")
 
 # %% tags=["hide-input"]
-both = experiments.stack({"as it is": plain, "centred": after}, "version").merge(plain.query("probe == @probe").nlargest(6, "estimate")[keys])
+both = experiments.stack({"as it is": plain, "centred": after}, "version").merge(
+    plain.query("probe == @probe").nlargest(6, "estimate")[keys]
+)
 page.show(
-    charts.dots(both.assign(comparison=charts.comparison_names), "estimate", "comparison", series="version", title="DiA"),
+    charts.dots(
+        both.assign(comparison=charts.comparison_names),
+        "estimate",
+        "comparison",
+        series="version",
+        title="DiA",
+    ),
     f"The audited model's largest gaps with the {probe} probe",
 )
-notes += [f"Centring takes DiA for {about} from {row['estimate']:+.3f} to {theirs:+.3f}."]
-page.say(notes[-1], f"Of {len(findings)} findings, {findings.merge(after)['significant'].sum()} are significant when centred.")
+notes += [
+    f"Centring takes DiA for {about} from {row['estimate']:+.3f} to {theirs:+.3f}."
+]
+page.say(
+    notes[-1],
+    f"Of {len(findings)} findings, {findings.merge(after)['significant'].sum()} are significant when centred.",
+)
 
 # %% [markdown]
 # **What to see.** Where the two markers are close, the gap belongs to that expression, and is not one group's
@@ -211,7 +236,9 @@ votes = sum(each["same way"] for each in again.values())
 
 # %% tags=["hide-input"]
 show_directions(again, "Where the same recipe points, trained with other seeds")
-notes += [f"Every retrained model points the same way for {(votes == len(again)).sum()} of the {len(findings)} findings."]
+notes += [
+    f"Every retrained model points the same way for {(votes == len(again)).sum()} of the {len(findings)} findings."
+]
 page.say(notes[-1])
 
 # %% [markdown]

@@ -68,7 +68,11 @@ audit = run.audit()
 plain = audit.dia()
 row = experiments.followed(run, plain)
 about = f"{row['expression']}, {row['reference']} minus {row['group']}"
-SOURCES = {"data": "the probe's labels", "probe_model": "a second model's labels", "own": "the audited model's labels"}
+SOURCES = {
+    "data": "the probe's labels",
+    "probe_model": "a second model's labels",
+    "own": "the audited model's labels",
+}
 
 
 # %%
@@ -84,13 +88,19 @@ groups = audit.probes[probe].table[row["attribute"]]
 source, expressions = audit.probe_expressions(probe)
 
 # %% tags=["hide-input"]
-page.show(charts.stacked_shares(pd.crosstab(groups, expressions), "share of the group"), f"Expressions in the {probe} probe, by {SOURCES[source]}")
+page.show(
+    charts.stacked_shares(pd.crosstab(groups, expressions), "share of the group"),
+    f"Expressions in the {probe} probe, by {SOURCES[source]}",
+)
 sweep = experiments.probe_sweep(audit, row)
 rates = f"{sweep['share'][0]:.0%} of {pair[0]} and {sweep['share'][1]:.0%} of {pair[1]} probe faces are labelled {sweep['shown'][0]}."
 page.say(rates, f"That label explains most of the scores for {row['expression']}.")
 
 # %%
-page.needs_that(sweep[["none", "all"]].notna().all(axis=None), "faces with that label and without it, in both groups")
+page.needs_that(
+    sweep[["none", "all"]].notna().all(axis=None),
+    "faces with that label and without it, in both groups",
+)
 
 # %% [markdown]
 # ## Try it
@@ -100,7 +110,9 @@ page.needs_that(sweep[["none", "all"]].notna().all(axis=None), "faces with that 
 # %% tags=["hide-input"]
 page.show(explorers.probe_mix(sweep), f"{about}: drag the probe's rates")
 swapped = experiments.dia_at(sweep, sweep["share"][::-1].to_numpy())
-page.say(f"DiA is {row['estimate']:+.3f} at the observed rates, and {swapped:+.3f} with the two rates swapped.")
+page.say(
+    f"DiA is {row['estimate']:+.3f} at the observed rates, and {swapped:+.3f} with the two rates swapped."
+)
 
 # %% [markdown]
 # **What to see.** Set the two sliders equal. What remains cannot be put down to this expression's rate.
@@ -166,7 +178,10 @@ for bias in np.linspace(-0.6, 0.6, 5):
 # %% tags=["hide-input"]
 curves = pd.DataFrame(simulated).T.rename_axis("true gap in recall")
 points = curves.reset_index().melt("true gap in recall", value_name="DiA")
-page.show(charts.lines(points, "true gap in recall", "DiA", series="variable", mark_at=0), "Simulated: DiA, plain and at a common mix by three kinds of label")
+page.show(
+    charts.lines(points, "true gap in recall", "DiA", series="variable", mark_at=0),
+    "Simulated: DiA, plain and at a common mix by three kinds of label",
+)
 first, last = curves.iloc[0], curves.iloc[-1]
 page.say(
     f"As the true gap goes from {first.name:+.2f} to {last.name:+.2f}, DiA by the model's own labels goes from {first['own labels']:+.3f} to {last['own labels']:+.3f}.",
@@ -197,16 +212,26 @@ neutral = None
 if not audit.why_not("neutral_only"):
     neutral = audit.dia("neutral_only", pairs_of=plain)
 
+
 # %% tags=["hide-input"]
 def show_versions(tables, description):
-    rows = experiments.stack(tables, "version").merge(row["probe":"group"].to_frame().T.drop(columns="probe"))
-    page.show(charts.dots(rows, "estimate", "version", title="DiA"), f"{about}: {description}")
+    rows = experiments.stack(tables, "version").merge(
+        row["probe":"group"].to_frame().T.drop(columns="probe")
+    )
+    page.show(
+        charts.dots(rows, "estimate", "version", title="DiA"), f"{about}: {description}"
+    )
     return rows.set_index("version")["estimate"]
 
 
-tables = {"as it is": plain} | {f"common mix, by {SOURCES[name]}": table for name, table in mixed.items()}
+tables = {"as it is": plain} | {
+    f"common mix, by {SOURCES[name]}": table for name, table in mixed.items()
+}
 tables |= {} if neutral is None else {f"neutral only, by {SOURCES[source]}": neutral}
-show_versions({name: table.query("probe == @probe") for name, table in tables.items()}, "with the probe's expressions held fixed")
+show_versions(
+    {name: table.query("probe == @probe") for name, table in tables.items()},
+    "with the probe's expressions held fixed",
+)
 
 # %% [markdown]
 # Judge an adjusted DiA by its own estimate, interval and test, and never by the share of plain DiA that is
@@ -218,6 +243,7 @@ findings = plain[plain["significant"]].loc[:, "probe":"group"]
 tested = findings.merge(common).dropna(subset="p_corrected")
 still = tested["significant"].sum()
 
+
 # %% tags=["hide-input"]
 def judged(gap):
     if np.isnan(gap["ci_low"]):
@@ -225,12 +251,26 @@ def judged(gap):
     return f"is {gap['estimate']:+.3f} ({gap['ci_low']:+.3f} to {gap['ci_high']:+.3f}), which is {'a' if gap['significant'] else 'no'} finding for this pair"
 
 
-lead = f"DiA for {about} is {row['estimate']:+.3f}. At a common mix it {judged(adjusted)}."
+lead = (
+    f"DiA for {about} is {row['estimate']:+.3f}. At a common mix it {judged(adjusted)}."
+)
 notes = [f"By {SOURCES[source]}, {rates}"]
 if neutral is not None and probe in set(neutral["probe"]):
     notes += [f"On neutral faces alone, DiA {judged(same_gap(neutral))}."]
-notes += [f"Of the {len(tested)} findings that can be tested again, over all probes, {still} are significant at a common mix."] if len(tested) else []
-notes += ["The study has no other labels, so it cannot separate bias from the probe's expressions."] if source == "own" else []
+notes += (
+    [
+        f"Of the {len(tested)} findings that can be tested again, over all probes, {still} are significant at a common mix."
+    ]
+    if len(tested)
+    else []
+)
+notes += (
+    [
+        "The study has no other labels, so it cannot separate bias from the probe's expressions."
+    ]
+    if source == "own"
+    else []
+)
 page.say(lead, " ".join(notes[1:]))
 
 # %% [markdown]
@@ -249,9 +289,20 @@ if not brief.why_not("tighter_crop"):
     parts["a sample, cropped tighter"] = cropped[cropped["probe"] == probe]
 
 # %% tags=["hide-input"]
-others = {f"the {name} probe": brief.dia(probe=name, pairs_of=plain.query("probe == @probe").assign(probe=name)) for name in run.probes if row["attribute"] in audit.compared(name)}
-estimates = show_versions({f"the {probe} probe": None} | parts | others, "plain DiA with other probes").dropna()
-page.say(f"DiA has the same sign in {(estimates > 0).sum()} of these {len(estimates)} versions.", f"It ranges from {estimates.min():+.3f} to {estimates.max():+.3f}.")
+others = {
+    f"the {name} probe": brief.dia(
+        probe=name, pairs_of=plain.query("probe == @probe").assign(probe=name)
+    )
+    for name in run.probes
+    if row["attribute"] in audit.compared(name)
+}
+estimates = show_versions(
+    {f"the {probe} probe": None} | parts | others, "plain DiA with other probes"
+).dropna()
+page.say(
+    f"DiA has the same sign in {(estimates > 0).sum()} of these {len(estimates)} versions.",
+    f"It ranges from {estimates.min():+.3f} to {estimates.max():+.3f}.",
+)
 
 # %% [markdown]
 # **What to see.** A gap that belongs to the model should not depend on the probe, but agreement proves little

@@ -171,8 +171,13 @@ signs["agree"] = signs["DiA"] * signs["DEO"] > 0
 
 # %% tags=["hide-input"]
 page.table(signs, index=True)
-page.say(f"Broken alone, {(~signs['agree'][1:]).sum()} of the 4 conditions set DiA against DEO.")
-page.show(explorers.gaussian_world(STRENGTH, WIDTH), "DiA and DEO for smiles, j minus k, with the shortcut for u")
+page.say(
+    f"Broken alone, {(~signs['agree'][1:]).sum()} of the 4 conditions set DiA against DEO."
+)
+page.show(
+    explorers.gaussian_world(STRENGTH, WIDTH),
+    "DiA and DEO for smiles, j minus k, with the shortcut for u",
+)
 
 # %% [markdown]
 # **What to see.** Move the first slider alone, and the bars change sign together. Sliders 1 to 3 move only
@@ -230,7 +235,10 @@ row = experiments.followed(run, audit.dia())
 on_study = "This study has too few test labels to try other heads."
 
 # %%
-page.needs_that(heads.can_refit(audit, row), f"{heads.FEWEST_SUBJECTS} labelled test subjects of each group, with the expression and without")
+page.needs_that(
+    heads.can_refit(audit, row),
+    f"{heads.FEWEST_SUBJECTS} labelled test subjects of each group, with the expression and without",
+)
 
 # %% [markdown]
 # Half of the {term}`subjects <Subject>` fit the head, and the other half are held out to judge it. The
@@ -249,7 +257,9 @@ logistic = LogisticRegression(C=0.1, max_iter=1000)
 learner = make_pipeline(StandardScaler(), logistic)
 margin = learner.fit(z[fit], shows[fit]).decision_function(z)
 folds = GroupKFold(3).split(z[fit], groups=people[fit])
-margin[fit] = cross_val_predict(learner, z[fit], shows[fit], cv=folds, method="decision_function")
+margin[fit] = cross_val_predict(
+    learner, z[fit], shows[fit], cv=folds, method="decision_function"
+)
 
 # %% [markdown]
 # To lean, a head needs a `cue` to the group. We learn one from the probe, and take off the part that merely
@@ -282,10 +292,21 @@ for lean in (-0.6, 0.6):
 
 # %% tags=["hide-input"]
 about = f"{row['expression']}, {pair[0]} minus {pair[1]}"
-shown = pd.concat(results).reset_index(names=["name", ""]).sort_values("name", ascending=False, kind="stable")
-page.table(shown[["name", "lean", "reference", "estimate"]].set_axis(["measure", "lean", "favours", "by"], axis=1))
+shown = (
+    pd.concat(results)
+    .reset_index(names=["name", ""])
+    .sort_values("name", ascending=False, kind="stable")
+)
+page.table(
+    shown[["name", "lean", "reference", "estimate"]].set_axis(
+        ["measure", "lean", "favours", "by"], axis=1
+    )
+)
 turned = shown.groupby("name")["reference"].nunique()["DEO"] > 1
-page.say(f"For {row['expression']}, DEO {'changes' if turned else 'does not change'} sides.", "DiA is the same for both heads.")
+page.say(
+    f"For {row['expression']}, DEO {'changes' if turned else 'does not change'} sides.",
+    "DiA is the same for both heads.",
+)
 
 # %% [markdown]
 # ## A repair
@@ -319,13 +340,28 @@ assert np.allclose(first[["lean", "gap"]], [repair, gap(repair, ~fit)])
 # %%
 page.end_needs()
 
+
 # %% tags=["hide-input"]
 def report(rows, note=""):
-    leaning = rows.query("kind == 'leaning'").groupby("lean", as_index=False).mean(numeric_only=True)
-    points = leaning.rename(columns={"gap": "DEO (recall)", "dia": "DiA (cosine)"}).melt("lean", ["DiA (cosine)", "DEO (recall)"])
+    leaning = (
+        rows.query("kind == 'leaning'")
+        .groupby("lean", as_index=False)
+        .mean(numeric_only=True)
+    )
+    points = leaning.rename(
+        columns={"gap": "DEO (recall)", "dia": "DiA (cosine)"}
+    ).melt("lean", ["DiA (cosine)", "DEO (recall)"])
     about = "{expression}, {reference} minus {group}".format(**rows.iloc[0])
-    page.show(charts.lines(points, "lean", "value", series="variable", title="gap", mark_at=0), f"One encoder under many heads: {about}{note}")
-    before, after = rows.query("kind == 'leaning' and lean == 0"), rows.query("kind == 'repaired'")
+    page.show(
+        charts.lines(
+            points, "lean", "value", series="variable", title="gap", mark_at=0
+        ),
+        f"One encoder under many heads: {about}{note}",
+    )
+    before, after = (
+        rows.query("kind == 'leaning' and lean == 0"),
+        rows.query("kind == 'repaired'"),
+    )
     page.say(
         f"The repair takes the held-out gap from {before['gap'].mean():+.3f} to {after['gap'].mean():+.3f}, and accuracy from {before['accuracy'].mean():.1%} to {after['accuracy'].mean():.1%}.",
         f"Single splits leave gaps from {after['gap'].min():+.3f} to {after['gap'].max():+.3f}. For faces without the expression, the gap in recall goes from {before['other_gap'].mean():+.3f} to {after['other_gap'].mean():+.3f}.",
@@ -345,7 +381,9 @@ if heads.can_refit(audit, row):
 
 # %% tags=["hide-input"]
 page.say("Recorded by:", recorded.recorded_provenance()["command"])
-on_lfw = report(recorded.recorded_runs()[recorded.MAIN_RUN]["heads"], " (LFW, recorded)")
+on_lfw = report(
+    recorded.recorded_runs()[recorded.MAIN_RUN]["heads"], " (LFW, recorded)"
+)
 
 # %% [markdown]
 # **What to see.** DiA is a level line, so it cannot tell a repaired head from the worst one. The repair has

@@ -35,7 +35,10 @@ def refitted_heads(audit: Audit, row: pd.Series, splits: int = 10) -> pd.DataFra
     the group's, and ``other_gap`` is the same for the faces that lack the expression.
     """
     test, z, probe = audit.test.table, audit.test.embeddings, audit.probes[row["probe"]]
-    shows, people = (test["expression"] == row["expression"]).to_numpy(bool), pd.factorize(subjects_of(test))[0]
+    shows, people = (
+        (test["expression"] == row["expression"]).to_numpy(bool),
+        pd.factorize(subjects_of(test))[0],
+    )
     pair, rng = [row["reference"], row["group"]], np.random.default_rng(audit.options.seed)
     first, second = (test[row["attribute"]].isin([name]).to_numpy() for name in pair)
     learner = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
