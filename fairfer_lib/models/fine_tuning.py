@@ -1,0 +1,101 @@
+"""Many cheap models from one encoder: its early stages run once, and only its last two are trained."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from fairfer_lib.models.batches import Decoder, in_groups
+from fairfer_lib.models.kinds import load_network
+from fairfer_lib.models.network import seeded
+from fairfer_lib.models.pictures import Picture
+from fairfer_lib.models.spec import ModelSpec
+
+LEARNING_RATE = 1e-3
+AT_ONCE = 128
+
+
+class FineTuner:
+    """A timm network or a residual Keras one, and what its frozen stages make of ``pictures``."""
+
+    def __init__(self, spec: ModelSpec, pictures: Sequence[Picture]) -> None:
+        network = load_network(spec)
+        early, self.late = (_keras_parts if spec.keras else _timm_parts)(network.module.eval())
+        self.start = copy.deepcopy(self.late.state_dict())
+        decoder = Decoder(pictures, network.preprocessing, torch.device("cpu"))
+        with torch.no_grad():
+            batches = decoder.batches(in_groups(range(len(pictures)), AT_ONCE))
+            features = [early(network.preprocessing.normalise(each.pixels)) for each in batches if each.rows]
+        decoder.report_faults()
+        self.features = torch.cat(features)
+
+    def fit(
+        self, batches: np.ndarray, targets: np.ndarray, wanted: np.ndarray, seed: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Train afresh for two classes, then give the embeddings and classes of the rows ``wanted``.
+
+        ``batches`` holds row numbers, and ``targets`` their classes: one line of each for a step.
+        """
+        self.late.load_state_dict(self.start)
+        with seeded(seed):
+            head = torch.nn.Linear(self._embed(wanted[:1]).shape[1], 2)
+            weights = [each for each in (*self.late.parameters(), *head.parameters()) if each.requires_grad]
+            optimiser = torch.optim.AdamW(weights, LEARNING_RATE, fused=True)
+            schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, len(batches))
+            self.late.train()
+            for rows, classes in zip(batches, torch.as_tensor(targets, dtype=torch.long), strict=True):
+                optimiser.zero_grad()
+                torch.nn.functional.cross_entropy(head(self.late(self.features[rows])), classes).backward()
+                optimiser.step()
+                schedule.step()
+        embeddings = self._embed(wanted)
+        return embeddings.numpy(), head(embeddings).argmax(dim=1).numpy()
+
+    @torch.no_grad()
+    def _embed(self, rows: np.ndarray) -> torch.Tensor:
+        self.late.eval()
+        return torch.cat([self.late(part) for part in self.features[rows].split(AT_ONCE)])
+
+
+class _Through(torch.nn.Module):
+    """A model's weights, with another way through them."""
+
+    def __init__(self, model: Any, function: Any) -> None:
+        super().__init__()
+        self.model, self.function = model, function
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        return self.function(values)
+
+
+def _timm_parts(module: Any) -> tuple[torch.nn.Module, torch.nn.Module]:
+    """A transformer is not a chain of stages, so none of it is frozen."""
+    model, early = module.model, torch.nn.Sequential()
+    stages = getattr(model, "feature_info", [])
+    if len(stages) > 2 and stages[0]["reduction"] < stages[-1]["reduction"]:
+        *parents, last = stages[-3]["module"].split(".")
+        inside = model
+        for wanted in (*parents, last):
+            for name, child in list(inside.named_children()):
+                if name != wanted or wanted is last:
+                    early.append(child)
+                    setattr(inside, name, torch.nn.Identity())
+                if name == wanted:
+                    inside = child
+                    break
+    return early, _Through(model, lambda x: model.forward_head(model.forward_features(x), pre_logits=True))
+
+
+def _keras_parts(module: Any) -> tuple[torch.nn.Module, torch.nn.Module]:
+    """A stage ends in a residual sum. Keras's running statistics move slowly, so they stay as they are."""
+    import keras
+
+    model = module.build("cpu")
+    sums = [layer.output for layer in model.layers if isinstance(layer, keras.layers.Add)]
+    early, late = keras.Model(model.inputs[0], sums[-3]), keras.Model(sums[-3], sums[-1])
+    return (
+        _Through(early, lambda pixels: early(pixels.permute(0, 2, 3, 1), training=False)),
+        _Through(late, lambda features: late(features, training=False).mean((1, 2))),
+    )
