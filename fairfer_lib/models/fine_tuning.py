@@ -75,16 +75,15 @@ def _timm_parts(module: Any) -> tuple[torch.nn.Module, torch.nn.Module]:
     model, early = module.model, torch.nn.Sequential()
     stages = getattr(model, "feature_info", [])
     if len(stages) > 2 and stages[0]["reduction"] < stages[-1]["reduction"]:
-        *parents, last = stages[-3]["module"].split(".")
-        inside = model
-        for wanted in (*parents, last):
-            for name, child in list(inside.named_children()):
-                if name != wanted or wanted is last:
-                    early.append(child)
-                    setattr(inside, name, torch.nn.Identity())
-                if name == wanted:
-                    inside = child
-                    break
+        last = stages[-3]["module"]
+        # The frozen layers are that stage and all before it, but not the containers that hold it.
+        for name, layer in list(model.named_modules())[1:]:
+            if last.startswith(f"{name}.") or layer in early.modules():
+                continue
+            early.append(layer)
+            model.set_submodule(name, torch.nn.Identity())
+            if name == last:
+                break
     return early, _Through(model, lambda x: model.forward_head(model.forward_features(x), pre_logits=True))
 
 

@@ -1,7 +1,8 @@
 """Planted bias: a population of models whose true gap varies, and every method's answer for each of them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -34,7 +35,8 @@ VERSION = 1
 SKEWS = (-1.0, -0.6, 0.0, 0.6, 1.0)
 STEPS, PSEUDO_LABEL_STEPS, BATCH = 100, 300, 32
 SPLITS, DRAWN_SPLITS, PROBE_FACES, LABELS = 5, 3, 3000, 300
-TRUTH, OWN, OTHER = "all labels", "own labels", "another model's labels"
+TRUTH, FEW = "all labels", f"{LABELS} labels"
+OWN, OTHER = "own labels", "another model's labels"
 BY_LABELS = {
     "common mix": ["common_mix"],
     "neutral only": ["neutral_only"],
@@ -104,7 +106,12 @@ def skewed_batches(
 
 def population(design: Design) -> Iterator[tuple[dict[str, Any], Audit]]:
     """Each model's encoder, split and skew, with its audit on the subjects that it never saw."""
-    faces, probe, attribute, seed = design.faces.table, design.probe.table, design.attribute, design.options.seed
+    faces, probe, attribute, seed = (
+        design.faces.table,
+        design.probe.table,
+        design.attribute,
+        design.options.seed,
+    )
     pictures = pictures_in(faces) + pictures_in(probe)
     images, in_probe = fingerprint(content_keys(pictures)), len(faces) + np.arange(len(probe))
 
@@ -149,3 +156,47 @@ def population(design: Design) -> Iterator[tuple[dict[str, Any], Audit]]:
             **asdict(design.options),
         )
         yield {"encoder": encoder, "split": split, "skew": skew}, audit
+
+
+def methods(design: Design, audit: Audit, seed: int) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Each method's name and result table for one model. ``seed`` decides which images get a label."""
+    test, (probe,) = audit.test.table, audit.probes.values()
+    yield TRUTH, audit.deo()
+    yield "DiA", audit.dia()
+    for control in "balanced", "centred":
+        yield f"DiA, {control}", audit.dia(control)
+    sources = {OWN: audit}
+    for source, labels in design.probe_labels.items():
+        labelled = replace(probe, table=probe.table.assign(expression=labels))
+        sources[source] = Audit(audit.test, labelled, attributes=design.attribute, **asdict(audit.options))
+    for (name, controls), (source, each) in product(BY_LABELS.items(), sources.items()):
+        with suppress(UnavailableError):  # A model may call no probe face neutral. The scores count models.
+            yield f"DiA, {name} ({source})", each.dia(*controls)
+
+    outcome, rule = (test["expression"], test["prediction"]), asdict(audit.options)
+    guesses = guess_groups(audit.test.embeddings, probe.embeddings, probe.table[design.attribute], seed=seed)
+    for name, groups in ("pseudo-labels", test["pseudo"]), ("guessed groups", guesses.idxmax(axis=1)):
+        if groups.nunique() > 1:
+            yield name, deo(*outcome, groups, subjects=test.get("subject"), **rule)
+    aids = {"guesses": guesses, "subjects": test.get("subject")}
+    asked = test[design.attribute].where(test.index.isin(choose_labels(*outcome, LABELS, **aids, seed=seed)))
+    yield FEW, estimate_deo(*outcome, asked, **aids, rule=rule["rule"], alpha=rule["alpha"])
+
+
+def answers(design: Design) -> pd.DataFrame:
+    """A row for each model and method: its signed ``gap``, with an interval and a decision if it has a test."""
+    rows = []
+    for number, (model, audit) in enumerate(population(design)):
+        for method, table in methods(design, audit, design.options.seed + number):
+            row = towards(table[table["expression"] == design.expression], design.group).iloc[0]
+            found = float(row["significant"]) if pd.notna(row["p_corrected"]) else np.nan
+            about = {"accuracy": audit.accuracy.overall, "method": method}
+            rows.append(model | about | dict(row[["gap", "ci_low", "ci_high"]]) | {"significant": found})
+    return pd.DataFrame(rows)
+
+
+def beside_truth(table: pd.DataFrame) -> pd.DataFrame:
+    """The other methods' rows, each with its model's ``true gap`` and ``true finding``."""
+    is_truth, model = table["method"] == TRUTH, ["encoder", "split", "skew"]
+    truth = table[is_truth].set_index(model)[["gap", "significant"]]
+    return table[~is_truth].join(truth.set_axis(["true gap", "true finding"], axis=1), on=model)
