@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from fairfer_lib._utils.errors import UnavailableError
+from fairfer_lib._utils.errors import InputError, UnavailableError
 from fairfer_lib._utils.files import atomic_path, cache_root, fingerprint
 from fairfer_lib.audit.audit import Audit
 from fairfer_lib.audit.columns import subjects_of
@@ -34,7 +34,13 @@ from fairfer_lib.study.run import Study
 VERSION = 1
 SKEWS = (-1.0, -0.6, 0.0, 0.6, 1.0)
 STEPS, PSEUDO_LABEL_STEPS, BATCH = 100, 300, 32
-SPLITS, DRAWN_SPLITS, PROBE_FACES, LABELS = 5, 3, 3000, 300
+DRAWN_SPLITS, PROBE_FACES, LABELS = 3, 3000, 300
+NEEDED = {
+    "lfw_smile": "lfw_smile",
+    "fairface": "fairface",
+    "mini-xception": "mini_xception.yml",
+    "big-xception": "big_xception.yml",
+}
 TRUTH, FEW = "all labels", f"{LABELS} labels"
 OWN, OTHER = "own labels", "another model's labels"
 BY_LABELS = {
@@ -63,8 +69,12 @@ class Design:
     options: Options
 
 
-def real_design(data: Path, splits: int = SPLITS) -> Design:
+def real_design(data: Path, splits: int) -> Design:
     """Smiles and gender on LFW. Everything in it comes from ``fairfer get``."""
+    if splits < 1:
+        raise InputError(f"--splits must be 1 or more, not {splits}")
+    if missing := [name for name, path in NEEDED.items() if not (data / path).exists()]:
+        raise InputError(f"{data} lacks some inputs. Run: fairfer get {' '.join(missing)} --data {data}")
     mini, big = (read_model_file(data / f"{size}_xception.yml") for size in ("mini", "big"))
     faces, probe = read_dataset(data / "lfw_smile"), read_dataset(data / "fairface", split="valid")
     probe = probe.select(probe.table.index < PROBE_FACES)

@@ -1,10 +1,15 @@
 """What a run was made from."""
 
 import platform
+import shutil
+import subprocess
+from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
 from fairfer_lib._utils.files import fingerprint
+from fairfer_lib._utils.resources import SOURCES
+from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.models.pictures import content_keys, pictures_in
 from fairfer_lib.study.run import Study
 
@@ -28,13 +33,24 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
 
 
+def origin(command: str) -> dict[str, Any]:
+    """When, and by what code, a result is being recorded."""
+    git = shutil.which("git")
+    commit = git and subprocess.run(
+        [git, "describe", "--always", "--dirty"], cwd=SOURCES, capture_output=True
+    )
+    return {
+        "command": command,
+        "commit": (commit and commit.stdout.decode().strip()) or "unknown",
+        "date": f"{datetime.now(UTC):%Y-%m-%d}",
+        "versions": versions(),
+    }
+
+
+def set_summary(name: str, images: Manifest) -> dict[str, Any]:
+    keys, labels = content_keys(pictures_in(images.table)), images.table.drop(columns="path").to_csv()
+    return {"set": name, "images": len(images), "fingerprint": fingerprint(keys, labels)}
+
+
 def data_summary(study: Study) -> list[dict[str, Any]]:
-    tables = {name: study.images(name).table for name in study.file.sources()}
-    return [
-        {
-            "set": name,
-            "images": len(table),
-            "fingerprint": fingerprint(content_keys(pictures_in(table)), table.drop(columns="path").to_csv()),
-        }
-        for name, table in tables.items()
-    ]
+    return [set_summary(name, study.images(name)) for name in study.file.sources()]
