@@ -12,18 +12,19 @@
 # %% [markdown]
 # # Capstone: a mystery case
 #
-# A client hands you a model's embeddings of a test set and of a probe, and asks whether the model treats
-# round-eared and pointed-eared creatures alike. The embeddings are made up, and exactly one of four stories
-# is true:
+# A client hands you a model's {term}`embeddings <Embedding>` of a {term}`test set <Test set>` and of a
+# {term}`probe set <Probe set>`, and asks whether the model treats round-eared and pointed-eared creatures
+# alike. The embeddings are made up, and exactly one of four stories is true:
 #
 # | Story | What is going on |
 # |---|---|
 # | `bias` | the model recognises one expression better in one group |
 # | `composition` | the model is fair, and one expression's test faces are mostly of one group |
 # | `probe` | the model is fair, and one probe group shows one expression more often |
-# | `nothing` | the model is fair, and both sets are even |
+# | `nothing` | the model is fair, and both sets are even but for chance |
 #
-# The test set has no group labels, but you may buy a few.
+# The test set has no group labels, but you may buy 300. Where should they go? This chapter plans the audit,
+# and leaves the diagnosis to you.
 #
 # **You will learn** to plan an audit under a budget. **You need** the checklist of the
 # [verdict](15_verdict.ipynb). A case needs no training, and does not depend on the study.
@@ -41,47 +42,136 @@ seed = 0
 
 # %% tags=["setup"]
 import numpy as np
+import pandas as pd
+from fairfer_lib import choose_labels, estimate_deo
 from fairfer_lib.book import page
-from fairfer_lib.book.capstone.mystery import BUDGET, Case, practice_case
+from fairfer_lib.book.capstone.case import Case
+from fairfer_lib.book.capstone.mystery import practice_case
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.stats import agreement
 
-run = page.open_study(globals())
+run = page.open_study(
+    globals(),
+    about=("Made-up embeddings", "Nothing found on them is evidence about people."),
+)
 
 # %% [markdown]
 # ## Your case
 #
-# If your instructor gave you a folder, put its path below. Otherwise you get a practice case from `seed`.
+# Each `seed` gives a practice case in which there is something to find. A folder from your instructor has a
+# notebook of its own, and you can also put its path below.
 
 # %%
 folder = ""
 case = Case.open(folder) if folder else practice_case(seed)
+audit = case.audit().with_options(rule=rule, alpha=alpha)
+table = audit.dia()
+lead = table.loc[table["estimate"].idxmax()]
 
-page.say(
-    f"You have {len(case.test):,} test images, {len(case.probe):,} probe images and {BUDGET} labels to spend."
-)
-table = case.audit().dia().assign(comparison=charts.comparison_names)
+# %% tags=["hide-input"]
+named = table.assign(comparison=charts.comparison_names)
 page.show(
-    charts.dots(table, "estimate", "comparison", title="DiA"),
-    "DiA in the mystery case, with 95% intervals",
+    charts.dots(named, "estimate", "comparison", title="DiA"),
+    f"DiA in the mystery case, with {1 - alpha:.0%} intervals",
+)
+page.say(
+    f"The largest DiA is {lead.estimate:.3f}, for {lead.expression}, towards {lead.reference} ears.",
+    f"It is {'' if lead.significant else 'not '}significant.",
 )
 
 # %% [markdown]
-# **What to see.** Does one row stand out? If so, three of the four stories could have put it there.
+# Three of the four stories can raise {term}`DiA`, so it says where to look and not what is there. What is
+# there depends on *recall*, the {term}`true-positive rate <True-positive rate>`, in each group.
+#
+# ## What can 300 labels see?
+#
+# Take two equal groups with the same recall $r$, and $n$ labelled images of one expression. The gap between
+# their measured recalls has a standard error of $2\sqrt{r(1-r)/n}$, and a 95% interval reaches 1.96 times that
+# to each side. With $r = 0.5$ and $n = 100$, that is 20 points.
+#
+# The model's recall of the leading expression needs no group label, so you can compare two plans before you
+# spend anything.
+
+# %%
+test = audit.test.table
+rows = np.flatnonzero(test["expression"] == lead.expression)
+truth, predicted = test["expression"].iloc[rows], test["prediction"].iloc[rows]
+recall = (truth == predicted).mean()
+
+plans = pd.Series({"spread": 300 // len(table), "focused": 300})
+margin = 1.96 * 2 * np.sqrt(recall * (1 - recall) / plans)
+
+# %% tags=["hide-input"]
+page.say(
+    f"Spread over all expressions, the labels give a margin of {100 * margin.spread:.0f} points.",
+    f"Focused on {lead.expression}, whose recall is {recall:.0%}, they give {100 * margin.focused:.0f}.",
+)
+
+# %% [markdown]
+# ## A rehearsal that costs nothing
+#
+# Check that with groups tossed by a coin, for which the true gap is zero. `choose_labels` draws at random among
+# the model's *hits* (the images that it got right) and among its *misses*, and favours whichever are rarer.
+# `estimate_deo` weights them back, and gives the gap in recall, {term}`DEO`.
+
+# %%
+coin = np.random.default_rng(seed).choice(["heads", "tails"], len(rows))
+rehearsed = {}
+for plan, budget in plans.items():
+    chosen = choose_labels(truth, predicted, budget, seed=seed)
+    groups = np.full(len(rows), None)
+    groups[chosen] = coin[chosen]
+    gap = estimate_deo(truth, predicted, groups).iloc[0]
+    rehearsed[plan] = (gap.ci_high - gap.ci_low) / 2
+
+margins = pd.DataFrame({"by hand": margin, "rehearsed": rehearsed})
+
+# %% tags=["hide-input"]
+page.table(100 * margins, digits=1, index=True)
+page.say(
+    f"In the rehearsal, focusing cuts the margin from {100 * rehearsed['spread']:.0f} points "
+    f"to {100 * rehearsed['focused']:.0f}.",
+    "The formula is for a plain random sample, so the two columns need not agree exactly.",
+)
+
+# %% [markdown]
+# ## Where the plan breaks
+#
+# Labels spent on one expression say nothing about the others. Focusing is safe here because one story is true,
+# and each story that matters raises DiA. A real model can have a gap where DiA shows none, so a real audit
+# spreads its labels.
 #
 # ## Your tools
 #
 # | Call | What it gives |
 # |---|---|
 # | `case.test.table`, `case.probe.table` | the labels that you have, and the model's predictions |
-# | `case.buy_labels(rows)` | the groups of the test images at those positions, within the budget |
-# | `case.audit().dia()` | DiA; add `probe_mix="common"`, `centred=True` or, once you have labels, `balanced=True` |
-# | `case.audit().deo()` | DEO on the labels bought so far |
+# | `case.test.embeddings`, `case.probe.embeddings` | one row per image |
+# | `guess_groups`, `choose_labels`, `estimate_deo` | guessed groups, the images to label, and the gap: see the [reference](../book/manual/api.md) |
+# | `case.buy_labels(rows)` | pays for the test images at those positions, within the budget |
+# | `case.groups` | each test image's group, missing unless you bought it |
+# | `case.audit()` | an `Audit` with the labels bought so far, whose `dia` takes a {term}`control <Control>` such as `"common_mix"` |
+# | `case.answer(story, expression, favoured)` | records your diagnosis in your folder's answer file |
 #
-# Hand in one page: your diagnosis, how you spent the labels and why, the evidence against each other story,
-# and what you cannot rule out. Leave `sealed-labels.npy` closed; it is what `buy_labels` reads.
+# To test a whole plan, write a function that takes a case and returns its story's name.
+# `check("capstone-diagnose", your_function)` tries it on 20 new cases, and asks for 18. The book gives no
+# solution to that, and your instructor has the practice cases' answers.
 #
+# ## What we found
+
+# %% tags=["hide-input"]
+found = (
+    f"DiA points to {lead.expression}, and cannot say which story put it there."
+    if lead.significant
+    else f"DiA finds nothing significant, and its best lead is {lead.expression}."
+)
+page.answer(
+    found,
+    f"All 300 labels on that expression would measure its gap in recall to about {100 * rehearsed['focused']:.0f} "
+    f"points either way, against {100 * rehearsed['spread']:.0f} if they were spread. The diagnosis is yours to make.",
+)
+
+# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]
@@ -94,45 +184,35 @@ per_cell = 300 / 6 / 2
 check("capstone-cell", per_cell)
 
 # %% [markdown] tags=["solution"]
-# With so few, a gap has to be about 25 points to be seen. Spending everything on one expression cuts that
-# to about 10.
+# With 25 in each group and a recall of 0.75, the margin is 24 points. Spending everything on one expression
+# cuts that to 10.
 
 # %% [markdown] tags=["exercise"]
-# ### In code: diagnose any case
-# Write a function that takes a case and returns its story's name. The check tries it on 20 new cases, and
-# asks for 18.
+# ### In code: weight a sample back
+# You have labelled some of an expression's hits and some of its misses, with 1 for a member of a group and 0
+# for anyone else. Given both arrays and the expression's recall, return the group's share of all its images.
 
 
 # %% tags=["answer"]
-def diagnose(case):
-    finding = case.audit().dia().nlargest(1, "estimate")
-    if not finding["significant"].all():
-        return "nothing"
-    suspects = case.test.table["expression"] == finding["expression"].item()
-    case.buy_labels(
-        np.random.default_rng(0).permutation(np.flatnonzero(suspects))[:BUDGET]
-    )
-    if case.audit().deo()["significant"].any():
-        return "bias"
-    balanced = agreement.along(case.audit().dia(balanced=True), finding).item()
-    return "composition" if balanced < finding["estimate"].item() / 2 else "probe"
+def share(in_hits, in_misses, recall):
+    return recall * in_hits.mean() + (1 - recall) * in_misses.mean()
 
 
-check("capstone-diagnose", diagnose)
+check("capstone-share", share)
 
 # %% [markdown] tags=["solution"]
-# DiA says where to look, and the labels say what is there. Check DEO before blaming the probe: a biased
-# model's own predictions make the probe look skewed as well.
+# Hits are the share `recall` of the images, however few of them you labelled. A plain mean of the labels would
+# give the misses too much weight.
 
 # %% [markdown] tags=["exercise"]
 # ### Judgement: which images to label
-# Within the suspect expression, which test images should you buy labels for? (a) Those that the model got
-# wrong. (b) A random sample. (c) Those nearest to one group's probe faces.
+# Within one expression, which test images should you buy labels for? (a) Only those that the model got wrong.
+# (b) A random sample of its hits and of its misses. (c) Those nearest to one group's probe faces.
 
 # %% tags=["answer"]
 choice = "b"
 check("capstone-sample", choice)
 
 # %% [markdown] tags=["solution"]
-# Choosing by outcome makes every rate zero, and choosing by embedding distorts the mix that you want to
-# measure.
+# Misses alone cannot tell a group that is often missed from one that is common. Choosing by embedding distorts
+# the mix that you want to measure.

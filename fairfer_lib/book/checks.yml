@@ -218,7 +218,14 @@ capstone-cell:
 capstone-diagnose:
   mysteries: 20
   needed: 18
-  hint: Return bias, composition, probe or nothing. Let DiA choose the expression, and spend all labels on it.
+  hint: Return bias, composition, probe or nothing. Ask what each story does to DiA, to recall and to each set's mix.
+capstone-share:
+  hint: Find the group's share of the hits and of the misses, and weight each by how common it is.
+  cases:
+    - arguments: [[1, 1, 1, 0], [1, 0, 0, 0], 0.8]
+      answer: 0.65
+      mistakes: {0.5: Hits and misses are not equally common., 0.35: Recall is the weight of the hits.}
+    - {arguments: [[1, 0], [1, 1, 1], 0.5], answer: 0.75}
 capstone-sample:
   answer: b
   hint: Answer with a letter, and ask what you want to estimate from the labels.

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import describe_failure
 
-COMMANDS = ("get", "crop", "book", "audit", "embed", "train", "job", "record", "capstone")
+COMMANDS = ("get", "crop", "book", "audit", "embed", "train", "job", "record", "capstone", "mark")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

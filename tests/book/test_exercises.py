@@ -49,7 +49,8 @@ def test_each_chapter_has_three_kinds_of_exercise_and_students_see_no_solution(n
 
 
 def test_every_foreseen_mistake_gets_its_own_advice():
-    assert answer_key().keys() == ANSWERS.keys()
+    # The book publishes no solution to the capstone's diagnosis.
+    assert answer_key().keys() == {*ANSWERS, "capstone-diagnose"}
     for exercise, key in answer_key().items():
         for case in key.get("cases", [key]):
             for mistake, advice in case.get("mistakes", {}).items():
