@@ -12,7 +12,6 @@ dependencies:
   - ipykernel=7.4
   - jinja2=3.1
   - jupyter-book=1.0
-  - jupyterlab=4.7
   - jupytext=1.19
   - numba=0.68
   - numpy=2.5

@@ -67,13 +67,17 @@ def write_sheet(path: str | Path, rows: pd.DataFrame, chosen_for: str = "") -> N
             **{
                 text_cell(name): rows[name].map(text_cell, na_action="ignore").tolist() for name in attributes
             },
-            **({"chosen_for": chosen_for} if chosen_for else {}),
-            "format_version": FORMAT_VERSION,
+            **closing_cells(chosen_for),
         }
     )
     with atomic_path(Path(path)) as partial:
         # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
         sheet.to_csv(partial, index=False, encoding="utf-8-sig")
+
+
+def closing_cells(chosen_for: str) -> dict[str, object]:
+    """What ends every row, by column."""
+    return {**({"chosen_for": chosen_for} if chosen_for else {}), "format_version": FORMAT_VERSION}
 
 
 def image_cell(name: str) -> str:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
-from fairfer_lib.data.answers import FORMAT_VERSION, image_cell, text_cell
+from fairfer_lib.data.answers import FORMAT_VERSION, closing_cells, image_cell, text_cell
 from fairfer_lib.data.labels import CANNOT_TELL
 from fairfer_lib.display.markup import WEB
 
@@ -18,7 +18,10 @@ LONGEST_SIDE = 320
 
 
 def labelling_page(
-    faces: Sequence[tuple[str, Image.Image]], questions: Mapping[str, Sequence[str]], sheet_name: str
+    faces: Sequence[tuple[str, Image.Image]],
+    questions: Mapping[str, Sequence[str]],
+    sheet_name: str,
+    chosen_for: str = "",
 ) -> str:
     """One HTML file that asks each of ``questions`` (an attribute and its groups) of each face, in order.
 
@@ -28,7 +31,8 @@ def labelling_page(
     if not faces or not questions or not all(map(len, questions.values())):
         raise InputError("a labelling page needs at least one face, and an attribute with its groups")
     sheet = {
-        "header": ["face", "image", *map(text_cell, questions), "format_version"],
+        "header": ["face", "image", *map(text_cell, questions), *closing_cells(chosen_for)],
+        "closing": list(closing_cells(chosen_for).values()),
         "version": FORMAT_VERSION,
         "faces": [{"cell": image_cell(name), "picture": _picture(image)} for name, image in faces],
         "questions": [

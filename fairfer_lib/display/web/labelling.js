@@ -63,7 +63,7 @@ function download() {
     face + 1,
     cell,
     ...questions.map(({ choices }, question) => choices[answers[face * questions.length + question]]?.cell ?? ""),
-    sheet.version,
+    ...sheet.closing,
   ]);
   // Excel takes a file for UTF-8 only if it starts with the byte-order mark.
   const text = "\ufeff" + [sheet.header, ...rows].map((row) => row.map(quoted).join(",") + "\n").join("");
