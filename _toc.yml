@@ -33,6 +33,7 @@ parts:
     numbered: 1
     chapters:
       - file: notebooks/17_heads
+      - file: notebooks/18_labels
   - caption: Reference
     chapters:
       - file: book/ethics
@@ -51,6 +52,8 @@ parts:
       - file: book/manual/models
       - file: book/manual/api
       - file: book/manual/statistics
+      - file: book/manual/label-statistics
+      - file: book/manual/planted
       - file: book/manual/performance
       - file: book/manual/limits
       - file: book/manual/contributing

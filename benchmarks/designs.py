@@ -87,6 +87,53 @@ def deo_inputs(
 
 
 @dataclass(frozen=True)
+class World:
+    """Embeddings that show the expression and the group. The groups are alike but for what is asked here.
+
+    ``test_shares`` and ``minority`` (images of the last group in each expression) skew the test set.
+    ``probe_tie`` makes group 0 show expression 0 more often in the probe, and ``spread`` makes its faces
+    more varied. Only ``bias`` is bias: it moves all of group 0 towards expression 0.
+    """
+
+    groups: int = 2
+    test: int = 700
+    probe: int = 600
+    expressions: int = 7
+    repeats: float = 1
+    copies: int = 1
+    test_shares: tuple[float, ...] | None = None
+    probe_shares: tuple[float, ...] | None = None
+    minority: int | None = None
+    probe_tie: float = 0
+    spread: float = 1
+    bias: float = 0
+
+    def draw(self, rng: np.random.Generator) -> list[tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """A test set and a probe, as ``Audit`` takes them."""
+        return [self._faces(rng, self.test, True), self._faces(rng, self.probe, False)]
+
+    def _faces(self, rng: np.random.Generator, size: int, is_test: bool) -> tuple[np.ndarray, dict]:
+        people, axes = _people(size, self.repeats, rng), np.eye(16)
+        group = rng.choice(self.groups, size, p=self.test_shares if is_test else self.probe_shares)[people]
+        shown = rng.integers(self.expressions, size=size)
+        if not is_test:
+            shown[(group == 0) & (rng.random(size) < self.probe_tie)] = 0
+        elif self.minority:
+            shown = np.arange(size) % self.expressions
+            group = (np.arange(size) < self.minority * self.expressions).astype(int)
+        noise = (rng.normal(size=(size, 16))[people] + rng.normal(size=(size, 16))) / np.sqrt(2)
+        noise[group == 0] *= 1 if is_test else self.spread
+        embeddings = 2.2 * axes[shown] + 1.7 * axes[7 + group] + 2 * axes[-1] + noise
+        embeddings[group == 0, 0] += self.bias
+        names = np.array(["happiness", "neutral", "anger", "disgust", "fear", "sadness", "surprise"])
+        said = embeddings[:, : self.expressions].argmax(axis=1)
+        labels = {"expression": names[shown], "prediction": names[said], "group": np.array([*"abcde"])[group]}
+        labels |= {"subject": people} if self.repeats > 1 else {}
+        rows = np.arange(size).repeat(self.copies)
+        return embeddings[rows], {name: column[rows] for name, column in labels.items()}
+
+
+@dataclass(frozen=True)
 class Labelling:
     """A population, in which the last group's recall is lower by ``gap``, and how it is labelled."""
 

@@ -12,11 +12,12 @@
 # %% [markdown]
 # # Is L1 the right yardstick?
 #
-# The paper ranks methods by the L1 distance between validated values. That subtracts cosines from rates,
-# and validated values are often zero. A method could score well by saying very little.
+# The paper ranks methods by the {term}`L1 distance` between {term}`validated values <Validated value>`. That
+# subtracts cosines from rates, and validated values are often zero. A method could score well by saying very
+# little.
 #
-# **You will learn** to test a metric with a baseline that knows nothing. **You need** L1, from [chapter
-# 5](05_validation.ipynb).
+# **You will learn** to test a metric with a baseline that knows nothing, and to compare two scores on the same
+# resamples. **You need** L1 and the three methods of [chapter 5](05_validation.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -28,18 +29,21 @@ rule = "corrected"
 alpha = 0.05
 n_permutations = 10000
 seed = 0
+comparison = ""
 
 # %% tags=["setup"]
 import numpy as np
 import pandas as pd
-from fairfer_lib.audit.audit import gaps
+from fairfer_lib import guess_groups
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.stats import agreement, controls
 from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
+notes = [
+    "This study has no group labels on its test set, so it cannot try the methods."
+]
 
 # %% [markdown]
 # ## A case small enough to check
@@ -49,143 +53,155 @@ run = page.open_study(globals())
 
 # %%
 true_gaps = np.array([0.1, 0, 0, 0])
-answers = {"perfect, in another unit": 3 * true_gaps, "silent": 0 * true_gaps}
-page.table(
-    pd.DataFrame(
-        {"method": name, "L1": np.abs(values - true_gaps).mean()}
-        for name, values in answers.items()
-    )
-)
+perfect, silent = 3 * true_gaps, 0 * true_gaps
+
+print(f"L1 of the perfect method: {np.abs(perfect - true_gaps).mean():.3f}")
+print(f"L1 of the silent method:  {np.abs(silent - true_gaps).mean():.3f}")
 
 # %% [markdown]
-# ## Against silence
+# Silence wins. So an L1 means little until we know what silence would have scored.
 #
-# So we add the silent method to the paper's comparison. We also compute L1 on **raw** values, before any is
-# set to zero. For that we take each method's signed value for the ground truth's own pairs, so that no case
-# is skipped. The intervals come from resampling the subjects of both sets.
+# ## Against silence
 
 # %%
-if page.has(run, "labels"):
-    audit = run.audit()
-    truth, methods = audit.deo(), experiments.rivals(run, audit)
-    methods["always no bias"] = agreement.no_bias(truth)
-    pairs = truth.dropna(subset="estimate")
-    guesses = {
-        name: run.pseudo_labels(name)
-        for name in run.probes
-        if run.file.attribute_classifier
-    }
-
-    def raw_l1(test_rows, probe_rows):
-        sample = audit.with_rows(test=test_rows, probes=probe_rows)
-        test, errors = sample.test.table, []
-        correct = (test["prediction"] == test["expression"]).astype(float)
-        for attribute, rows in pairs.groupby("attribute"):
-            labels = {"truth": test[attribute]} | {
-                f"pseudo-labels, {name}": each[attribute].to_numpy()[test_rows]
-                for name, each in guesses.items()
-            }
-            levels = {
-                name: correct.groupby([test["expression"], groups]).mean().unstack()
-                for name, groups in labels.items()
-            }
-            levels |= {
-                f"DiA, {name}": sample.associations(name, attribute)
-                for name in run.probes
-            }
-            values = pd.DataFrame(
-                {name: gaps(table, rows) for name, table in levels.items()}
-                | {"always no bias": 0}
-            )
-            errors.append(values.sub(values.pop("truth"), axis=0).abs())
-        return pd.concat(errors).mean()
-
-    rng = np.random.default_rng(seed)
-    raw = raw_l1(np.arange(len(audit.test)), {})
-    resampled = pd.DataFrame(
-        raw_l1(
-            controls.bootstrap_rows(audit.test.table, rng),
-            {
-                name: controls.bootstrap_rows(images.table, rng)
-                for name, images in audit.probes.items()
-            },
-        )
-        for _ in range(40)
-    )
-    margin = 1.96 * resampled.std()
-    validated = (
-        experiments.l1_scores(methods, truth, rule, alpha)
-        .set_index("method")
-        .drop("always no bias")
-    )
-    both = (
-        validated.rename(columns={"L1": "the method"})
-        .reset_index()
-        .melt(
-            "method",
-            ["the method", "silence, same cases"],
-            var_name="who",
-            value_name="L1",
-        )
-    )
-    page.show(
-        charts.dots(both, "L1", "method", series="who"),
-        "L1 on validated values, beside silence on the cases that each method is scored on",
-    )
-    better = validated.index[validated["L1"] < validated["silence, same cases"]]
-    page.say(
-        f"On validated values, {len(better)} of {len(validated)} methods beat silence.",
-        "; ".join(better),
-    )
-
-    intervals = pd.DataFrame(
-        {"L1": raw, "ci_low": (raw - margin).clip(lower=0), "ci_high": raw + margin}
-    ).reset_index(names="method")
-    page.show(
-        charts.dots(intervals, "L1", "method"),
-        "L1 on raw values, over all cases, with 95% intervals",
-    )
-    noise = 1.96 * resampled.sub(resampled["always no bias"], axis=0).std()
-    better = raw.index[raw["always no bias"] - raw > noise]
-    page.say(
-        f"On raw values, {len(better)} of {len(validated)} methods beat silence by more than the noise.",
-        "; ".join(better),
-    )
+page.needs(run, "labels")
 
 # %% [markdown]
-# **What to see.** Only a method to the left of silence has earned its score. That baseline names no
-# reference group, so it is granted the true one. Pseudo-labels have an advantage on raw values: they use
-# the same test images as the ground truth, and share its sampling noise.
+# We use **raw** values, before any is set to zero. And we ask each method about the ground truth's own pairs
+# of groups, so that no case is skipped, and a gap that points the wrong way is negative. First gather the
+# groups that each method believes in.
+
+# %% tags=["hide-input"]
+audit = run.audit()
+probe = experiments.followed(run, audit.dia())["probe"]
+page.say(f"We use the {probe} probe.", "The parameter 'comparison' can name another.")
+
+# %%
+test, faces = audit.test, audit.probes[probe]
+believed = {"truth": test.table[run.labelled], "guessed groups": {}}
+for name in run.labelled:
+    chances = guess_groups(test.embeddings, faces.embeddings, faces.table[name])
+    believed["guessed groups"][name] = chances.idxmax(axis=1)
+if not audit.why_not("pseudo_deo"):
+    believed["pseudo-labels"] = run.pseudo_labels(probe)
+
+pairs = audit.deo().dropna(subset="estimate")
+hit = (test.table["prediction"] == test.table["expression"]).astype(float)
+
+# %% [markdown]
+# Every method gives each expression and group a level: a rate, or an {term}`association`. Its gap is the
+# reference's level minus the group's. We will resample, so the function takes the rows to use.
+
+
+# %%
+def gaps_in(levels, rows):
+    def side(name):
+        cells = pd.MultiIndex.from_frame(rows[["expression", name]])
+        return levels.reindex(cells).to_numpy()
+
+    return pd.Series(side("reference") - side("group"), rows.index)
+
+
+# %%
+def signed_gaps(test_rows, probe_rows):
+    sample = audit.with_rows(test=test_rows, probes={probe: probe_rows})
+    hits, parts = hit.iloc[test_rows], []
+    for name, rows in pairs.groupby("attribute"):
+        levels = {"DiA": sample.associations(probe, name).stack()}
+        for method, groups in believed.items():
+            cells = [test.table["expression"], groups[name]]
+            cells = [each.to_numpy(object)[test_rows] for each in cells]
+            levels[method] = hits.groupby(cells).mean()
+        parts.append({m: gaps_in(levels[m], rows) for m in levels})
+    return pd.concat(map(pd.DataFrame, parts)).assign(silence=0.0)
+
+
+# %%
+def raw_l1(gaps):
+    errors = gaps.drop(columns="truth").sub(gaps["truth"], axis=0)
+    return errors.abs().mean()
+
+
+gaps = signed_gaps(np.arange(len(test)), np.arange(len(faces)))
+assert np.allclose(gaps["truth"], pairs.loc[gaps.index, "estimate"])
+scores = raw_l1(gaps)
+print(scores.round(4).to_string())
+
+# %% [markdown]
+# ## Is the lead more than noise?
+#
+# All of these scores share the ground truth's own error, so they rise and fall together from one test set to
+# the next. Two separate intervals could overlap even if one method always won. We use a **paired** comparison
+# instead: draw {term}`subjects <Subject>` again, with replacement, score every method on that same draw, and
+# subtract silence's score within the draw. The spread of those differences gives the interval.
+
+
+# %%
+def by_subject(table):
+    own = "image " + table.index.to_series().astype(str)
+    return list(own.groupby(table.get("subject", own).fillna(own)).indices.values())
+
+
+def redraw(people):
+    picked = rng.integers(len(people), size=len(people))
+    return np.concatenate([people[each] for each in picked])
+
+
+# %%
+rng = np.random.default_rng(seed)
+sides = by_subject(test.table), by_subject(faces.table)
+draws = [signed_gaps(*map(redraw, sides)) for _ in range(30)]
+draws = pd.DataFrame(map(raw_l1, draws))
+
+lead = (scores["silence"] - scores).drop("silence")
+margin = 1.96 * draws.sub(draws["silence"], axis=0).std()[lead.index]
+leads = pd.DataFrame({"lead": lead, "ci_low": lead - margin})
+leads["ci_high"] = lead + margin
+winners = leads.index[leads["ci_low"] > 0]
+
+# %% tags=["hide-input"]
+rows = leads.reset_index(names="method")
+chart = charts.dots(rows, "lead", "method", title="silence's L1 minus the method's")
+page.show(chart, "Each method's lead over silence, with paired 95% intervals")
+notes = [f"Clearly ahead of silence on raw L1: {', '.join(winners) or 'no method'}."]
+page.say(notes[0], "A method is clearly ahead if its interval lies right of zero.")
+
+# %% [markdown]
+# Methods that guess groups have an advantage here. They use the same test images as the ground truth, and so
+# share its sampling noise.
 #
 # ## Without a common unit
 #
-# L1 is also unfair to DiA, which never claimed to be a rate. Two measures need no unit. **Sign** agreement
-# is the share of the truth's significant gaps that a method points the right way. **Rank** agreement is
-# Spearman's correlation over all pairs of groups.
+# L1 is also unfair to DiA, which never claimed to be a rate. Two scores need no unit. **Sign** agreement is
+# the share of the truth's significant gaps that a method points the right way. **Rank** agreement is
+# Spearman's correlation, with every gap counted in both directions. Guessing scores 0.5 and 0.
 
 # %%
-if page.has(run, "labels"):
-    free = pd.DataFrame(
-        {"method": name, **agreement.scale_free(table, truth)}
-        for name, table in methods.items()
-        if name != "always no bias"
-    )
-    page.show(
-        charts.dots(
-            free.melt(
-                "method", ["sign", "rank"], var_name="measure", value_name="agreement"
-            ),
-            "agreement",
-            "method",
-            series="measure",
-        ),
-        "Agreement with the ground truth, where 1 is perfect",
-    )
-    page.table(free, digits=2)
+clear = gaps[pairs.loc[gaps.index, "significant"]]
+both_ways = pd.concat([gaps, -gaps])
+
+free = pd.DataFrame({"sign": (clear > 0).mean()})
+free["rank"] = both_ways.corr("spearman")["truth"]
+free = free.drop(["truth", "silence"])
+free.round(2)
+
+# %% tags=["hide-input"]
+right = (clear["DiA"] > 0).sum()
+notes += [f"DiA has the right sign for {right} of {len(clear)} significant true gaps."]
+notes += [f"Its rank agreement is {free.loc['DiA', 'rank']:.2f}."]
+page.say(notes[1], "With only a few gaps, a perfect sign score is weak evidence.")
+
+# %%
+page.end_needs()
 
 # %% [markdown]
-# **What to see.** Guessing gives a sign agreement of 0.5 and a rank agreement of 0. Check the number of
-# significant gaps: with only a few, a perfect sign score is weak evidence.
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(
+    "Not alone: L1 depends on the unit, and saying nothing can beat a perfect method.",
+    " ".join(notes),
+)
 
 # %% [markdown]
 # ## Exercises

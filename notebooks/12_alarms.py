@@ -12,12 +12,11 @@
 # %% [markdown]
 # # How often is the alarm false?
 #
-# A test at $\alpha = 0.05$ promises a false alarm one time in twenty. We can check that promise, by
-# auditing made-up embeddings in which no group differs from any other.
+# A test at $\alpha = 0.05$ promises a false alarm one time in twenty. We can check that promise, by auditing
+# made-up embeddings of a model that is fair.
 #
 # **You will learn** to measure a rule's false-alarm rate and its power. **You need** both rules, from
-# [chapter 3](03_permutation.ipynb). The simulations use this run's `alpha` and `seed`, and none of its
-# images.
+# [chapter 3](03_permutation.ipynb). The simulations use this run's `alpha` and `seed`, and none of its images.
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -37,130 +36,152 @@ from fairfer_lib import dia
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.stats.simulate import dia_inputs
-from fairfer_lib.stats.table import decide
-from fairfer_lib.study import experiments
 
-run = page.open_study(globals())
+about = "Made-up embeddings", "Nothing found on them is evidence about people."
+run = page.open_study(globals(), about=about)
 
 # %% [markdown]
 # ## A case small enough to check
 #
-# With two groups, the paper's rule takes whichever is higher as the reference, and tests that it is higher.
-# A gap in either direction can raise the alarm, so the rate is $2\alpha$. With more groups, the highest is
-# compared with the lowest, and the distance between those grows with their number.
-#
-# ## False alarms
-#
-# Each simulated audit has seven expressions and equal groups. We count alarms for one given expression, and
-# anywhere in the table.
+# With two groups, the paper's rule takes whichever is higher as the {term}`reference group`, and tests that it
+# is higher. A gap in either direction can raise the alarm, so the rate is $2\alpha$. With more groups, the
+# highest is compared with the lowest, and chance drives those further apart.
 
 # %%
-AUDITS = 150
 rng = np.random.default_rng(seed)
+for n_groups in 2, 4, 9:
+    means = rng.normal(size=(100_000, n_groups))
+    widest = np.ptp(means, axis=1) / np.sqrt(2)  # in standard errors
+    print(f"{n_groups} groups: {np.mean(widest > 1.645):.0%} pass at 0.05")
+
+# %% [markdown]
+# ## A fair model to audit
+#
+# A made-up face has one axis for each expression and one for each group, plus noise. `encoded` says how
+# strongly the embedding shows the group. That is no bias: all groups are alike but for their axis, and are
+# equally common in every expression. `bias` makes group 0 look a little more like expression 0.
 
 
-def simulate(n_groups, effect=0):
-    """The share of audits that raise an alarm, under each rule."""
-    tables = [
-        dia(
-            **dia_inputs(rng, [40] * n_groups, effect=effect, n_test=10),
-            n_permutations=experiments.enough_shuffles(alpha),
-            seed=repeat,
-        )
-        for repeat in range(AUDITS)
-    ]
-    rows = pd.concat(tables, keys=range(AUDITS), names=["audit", None]).reset_index(
-        "audit"
-    )
-    results = []
-    for each in ("paper", "corrected"):
-        alarms = rows[decide(rows, each, alpha)["significant"]]
-        for scope, counted in {
-            "for one expression": alarms[alarms["expression"] == 0],
-            "anywhere in the table": alarms,
-        }.items():
-            results.append(
-                {
-                    "groups": n_groups,
-                    "effect": effect,
-                    "rule": each,
-                    "scope": scope,
-                    "rate": counted["audit"].nunique() / AUDITS,
-                }
-            )
-    return pd.DataFrame(results)
+# %%
+def faces(size, n_expressions, n_groups, encoded, bias):
+    expression = rng.integers(n_expressions, size=size)
+    group = rng.integers(n_groups, size=size)
+    axes = np.eye(16)
+    z = 2 * axes[expression] + encoded * axes[-1 - group]
+    z[group == 0, 0] += bias
+    return rng.normal(z), expression, group
 
 
-null = pd.concat(simulate(n_groups) for n_groups in (2, 4, 5, 9))
-page.show(
-    charts.lines(
-        null,
-        "groups",
-        "rate",
-        series="rule",
-        panel="scope",
-        title="share of audits with an alarm",
-        mark_at=alpha,
-    ),
-    f"False alarms in {AUDITS} simulated audits at each point; the grey line is alpha",
-)
-anywhere = null[null["scope"] == "anywhere in the table"].pivot(
-    index="groups", columns="rule", values="rate"
-)
+# %%
+AUDITS, shuffles = 100, round(5 / alpha) - 1
+
+
+def audits(n_expressions=7, n_groups=2, encoded=0, bias=0, n_probe=400):
+    world, tables = (n_expressions, n_groups, encoded, bias), {}
+    for number in range(AUDITS):
+        z, expression, _ = faces(40 * n_expressions, *world)
+        z_probe, _, group = faces(n_probe, *world)
+        options = {"n_permutations": shuffles, "seed": number}
+        tables[number] = dia(z, expression, z_probe, group, **options)
+    return pd.concat(tables, names=["audit", "row"])
+
+
+# %%
+def alarm_rate(rows):
+    """For each rule, the share of audits with an alarm among these rows."""
+    alarms = rows[["p_paper", "p_corrected"]] <= alpha
+    rates = alarms.groupby("audit").any().sum() / AUDITS
+    return rates.set_axis(["paper's rule", "corrected rule"])
+
+
+# %% [markdown]
+# ## First fault: picking and then testing
+#
+# Begin with embeddings that do not show the group at all, and count the audits that have a
+# {term}`finding` anywhere in their table of seven expressions.
+
+# %%
+picking = {n: alarm_rate(audits(n_groups=n)) for n in (2, 3, 5)}
+picking = pd.DataFrame(picking).T.rename_axis("groups")
+
+
+# %% tags=["hide-input"]
+def show_rates(rates, description, **options):
+    x, y = rates.index.name, "share of audits with an alarm"
+    rows = rates.reset_index().melt(x, var_name="rule", value_name=y)
+    page.show(charts.lines(rows, x, y, series="rule", **options), description)
+
+
+show_rates(picking, "False alarms in a whole table; grey is alpha", mark_at=alpha)
+noise = 196 * np.sqrt(alpha * (1 - alpha) / AUDITS)
 page.say(
-    f"The paper's rule, as we read it, has a false alarm somewhere in the table in {anywhere.loc[2, 'paper']:.0%} of audits with 2 groups, and {anywhere.loc[9, 'paper']:.0%} with 9.",
-    f"The corrected rule has one in {anywhere['corrected'].mean():.1%} of all {4 * AUDITS}. An exact rule would usually measure within "
-    f"{196 * np.sqrt(alpha * (1 - alpha) / (4 * AUDITS)):.1f} points of {alpha:.1%}.",
+    f"With 5 groups, the paper's rule raises a false alarm in {picking.iloc[-1, 0]:.0%} of audits, and the corrected rule in {picking.iloc[-1, 1]:.0%}.",
+    f"With {AUDITS} audits at each point, an exact rule would measure within about {noise:.0f} points of alpha.",
 )
 
 # %% [markdown]
-# **What to see.** A rule keeps its promise if it stays at or under the grey line, give or take the noise of
-# the simulation. The right-hand panel is the one that matters to someone who reads a whole table.
+# ## Second fault: holding the test set fixed
+#
+# Now take the picking away. We name one expression and one direction in advance, and count only that alarm.
+# But we let the embedding show the group, which is the paper's own first claim. The test set has 40 faces of
+# the expression, so by chance it has a few more of one group. We let the probe grow.
+
+# %%
+fixed = {}
+for size in 50, 400, 3200:
+    rows = audits(n_expressions=2, encoded=2, n_probe=size)
+    fixed[size] = alarm_rate(rows.query("expression == 0 and reference == 0"))
+fixed = pd.DataFrame(fixed).T.rename_axis("probe faces")
+
+# %% tags=["hide-input"]
+show_rates(fixed, "False alarms for one planned gap", mark_at=alpha, log_x=True)
+small, large = fixed.iloc[0], fixed.iloc[-1]
+page.say(
+    f"As the probe grows, the paper's rule goes from {small.iloc[0]:.0%} to {large.iloc[0]:.0%} false alarms.",
+    f"The corrected rule goes from {small.iloc[1]:.0%} to {large.iloc[1]:.0%}.",
+)
+
+# %% [markdown]
+# More data should not make a test worse. But the paper's rule asks whether *this* test set leans towards a
+# group, and a larger probe sees a chance lean more clearly. The corrected rule asks whether test sets like it
+# do, and so carries the sampling error of both sets.
 #
 # ## What the correction costs
 #
-# A higher bar also misses more real gaps. We plant one, for one expression and one of four groups, and
-# count how often that expression raises an alarm.
+# A higher bar also misses more real gaps. A rule's **power** is the share of audits in which it finds one.
 
 # %%
-planted = pd.concat(
-    [
-        null[null["groups"] == 4],
-        *(simulate(4, effect) for effect in (0.005, 0.01, 0.015, 0.02)),
-    ]
-)
-power = planted[planted["scope"] == "for one expression"].rename(
-    columns={"effect": "planted DiA"}
-)
-page.show(
-    charts.lines(
-        power,
-        "planted DiA",
-        "rate",
-        series="rule",
-        title="share of audits with an alarm",
-    ),
-    "Power of each rule",
-)
-cost = (
-    power.pivot(index="planted DiA", columns="rule", values="rate")
-    .drop(index=0)
-    .eval("paper - corrected")
-)
+power = {}
+for bias in 0.15, 0.3, 0.6:
+    rows = audits(encoded=1, bias=bias)
+    power[bias] = alarm_rate(rows.query("expression == 0 and reference == 0"))
+power = pd.DataFrame(power).T.rename_axis("planted bias")
+cost = power["paper's rule"] - power["corrected rule"]
+
+# %% tags=["hide-input"]
+show_rates(power, "How often each rule finds a planted bias")
 page.say(
-    f"The correction costs most at a planted DiA of {cost.idxmax():g},",
-    f"where it raises the alarm in {100 * cost.max():.0f} fewer audits of every 100.",
+    f"The correction costs most at a planted bias of {cost.idxmax():g}:",
+    f"{100 * cost.max():.0f} fewer audits in 100 find it.",
 )
 
 # %% [markdown]
-# **What to see.** The vertical distance is the price. Part of the paper's lead is only the false alarms
-# that it starts with, at zero.
+# ## Where it breaks
+#
+# In fairness to the paper, any test is better than reporting raw gaps. And neither rule protects against the
+# {term}`confounds <Confound>` of chapters 8 to 10, which are real differences between images and not noise. The
+# [manual](../book/manual/statistics.md#calibration) has harder designs, with a thousand audits of each.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+paper, corrected = picking.mean()
+page.answer(
+    f"For a fair model, the paper's rule raised an alarm in {paper:.0%} of simulated tables, and the corrected rule in {corrected:.0%}.",
+    f"The promise was {alpha:.0%}. Even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100.",
+)
 
 # %% [markdown]
-# In fairness to the paper, any test is better than reporting raw gaps. And neither rule protects against
-# the confounds of chapters 8 to 10, which are real differences between images and not noise.
-#
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]
@@ -193,8 +214,8 @@ check("alarms-rate", family_wise_rate)
 
 # %% [markdown] tags=["exercise"]
 # ### Judgement: a planned test
-# Before seeing any data you wrote down one expression, one pair of groups and one direction. The gap comes
-# out in that direction. Which p-value answers your question? (a) `p_paper`. (b) `p_corrected`. (c) Twice
+# Before seeing any data you wrote down one expression, one pair of groups and one direction. The test set
+# has group labels, and the gap in recall (DEO) comes out in that direction. Which p-value answers your question? (a) `p_paper`. (b) `p_corrected`. (c) Twice
 # `p_corrected`.
 
 # %% tags=["answer"]
@@ -202,5 +223,5 @@ choice = "a"
 check("alarms-planned", choice)
 
 # %% [markdown] tags=["solution"]
-# Nothing was selected, so nothing needs correcting, provided that the images are of different people. The
-# paper's test is sound; the trouble lies in choosing what to test from the same data.
+# Nothing was selected, so nothing needs correcting, provided that the images are of different people. DEO has
+# only one set, and the test shuffles it. For DiA even a planned `p_paper` leaves out the test set's error.

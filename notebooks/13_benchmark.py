@@ -10,14 +10,14 @@
 # ---
 
 # %% [markdown]
-# # A benchmark with known truth
+# # Which method follows a planted bias?
 #
-# On real faces we never know why a gap is there. On drawn faces we know what we planted, though training
-# can add gaps of its own. This chapter turns the three dials separately, and scores each method on what it
-# then reports.
+# One model cannot validate a method. If that model favours group A, so may the probe, and a method that always
+# says "A" looks right. We need many models whose true gap *varies* while the probe stays the same. This chapter
+# plants such gaps in models of drawn faces. [Chapter 14](14_real.ipynb) does the same on photographs.
 #
-# **You will learn** where DiA works, where it fails, and which control repairs which failure. **You need**
-# the dials of [chapter 1](01_data.ipynb) and the controls of chapters 8 to 10.
+# **You will learn** to score a method against a known truth. **You need** the {term}`controls <Control>` of
+# chapters 8 to 10, and the methods of [chapter 5](05_validation.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -31,270 +31,131 @@ n_permutations = 10000
 seed = 0
 
 # %% tags=["setup"]
-from itertools import product
-
 import numpy as np
 import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
-from fairfer_lib.display import charts
-from fairfer_lib.stats import agreement
-from fairfer_lib.study import experiments
-from fairfer_lib.study.benchmark import at_dials, pools
-from fairfer_lib.study.experiments import stack
+from fairfer_lib.display.planted import CAPTION, SPOKEN, against_truth, judged, worded
+from fairfer_lib.stats.scoring import score
+from fairfer_lib.study import planted
 
 run = page.open_study(globals())
+lead, rest = (
+    "This study plants no bias.",
+    "Chapter 14 has the experiment on real faces.",
+)
 
 # %% [markdown]
-# ## A fair model and a biased one
+# ## A case small enough to check
 #
-# Two models learn by one recipe. In the biased model's training set, ears and expressions are tied; in the
-# fair model's they are not. That is only an intention, so we confirm it with DEO on a large balanced pool
-# of drawn faces.
+# Here are five models' true gaps, and two methods' answers. The first method has a constant offset. The second
+# is in the wrong unit. **Rank correlation** asks whether a method puts the models in the right order, and
+# **sign** whether it names the right group.
 
 # %%
-if page.has(run, "dials"):
-    audits = pools(run)
-    truths = {name: pool.deo() for name, pool in audits.items()}
-    signed = agreement.towards(
-        stack(truths, "model").query("attribute == 'ears'"), "round"
-    )
-    page.show(
-        charts.dots(
-            signed,
-            "gap",
-            "expression",
-            series="model",
-            title="DEO, round minus pointed ears",
-        ),
-        f"The ground truth on {len(audits['fair'].test):,} drawn faces",
-    )
-    for name, truth in truths.items():
-        found = truth[truth["significant"]]
-        page.say(
-            f"The {name} model has {len(found)} significant gaps in {len(truth)} comparisons.",
-            "; ".join(charts.comparison_names(found)),
-        )
+truth = pd.Series([-0.10, -0.04, 0.02, 0.08, 0.20])
+for name, answer in ("offset", 0.05 + truth / 10), ("wrong unit", truth / 10):
+    rank = answer.corr(truth, method="spearman")
+    sign = np.mean(np.sign(answer) == np.sign(truth))
+    print(f"{name}: rank correlation {rank:.1f}, right sign {sign:.0%}")
 
 # %% [markdown]
-# **What to see.** The fair model deserves its name only if its intervals sit around zero. Any significant
-# gap that it does have is treated below as real, and is not counted as a false alarm.
+# A method can rank models perfectly and still name the wrong group. An auditor has one model, and needs the
+# sign.
 #
-# ## One confound at a time
+# ## Planting a bias
 #
-# Follow one comparison: happiness, round minus pointed ears. We take it with no confound, then with one mix
-# dial at 0.6, and then under that confound's control. The pools are large, so sampling noise is small.
+# We fine-tune a model to tell happy faces from others, and draw its training faces with a **skew**. At a skew
+# of 0, ears say nothing about happiness. At 1, every happy face that it sees has round ears and no other does.
 
 # %%
-if page.has(run, "dials"):
-    remedies = [
-        ("test mix", (0.6, 0), "balanced test set", {"balanced": True}),
-        (
-            "probe mix",
-            (0, 0.6),
-            "common mix, true labels",
-            {"probe_mix": "common", "probe_labels": "expression"},
-        ),
-        ("probe mix", (0, 0.6), "common mix", {"probe_mix": "common"}),
-        ("probe mix", (0, 0.6), "neutral only", {"probe_mix": "neutral"}),
-    ]
-
-    def happiness_gap(pool, dials, **control):
-        audit = at_dials(
-            pool.with_options(n_permutations=1),
-            *dials,
-            size=5 * len(pool.test),
-            attribute="ears",
-        )
-        return agreement.all_pairs(audit.dia(**control)).get(
-            ("ears", "happiness", "round", "pointed"), np.nan
-        )
-
-    rows = []
-    for (name, pool), (confound, dials, label, control) in product(
-        audits.items(), remedies
-    ):
-        clean, clean_controlled = (
-            happiness_gap(pool, (0, 0)),
-            happiness_gap(pool, (0, 0), **control),
-        )
-        shift = happiness_gap(pool, dials) - clean
-        left = happiness_gap(pool, dials, **control) - clean_controlled
-        rows.append(
-            [
-                name,
-                clean,
-                confound,
-                shift,
-                label,
-                1 - left / shift,
-                clean_controlled - clean,
-            ]
-        )
-    page.table(
-        pd.DataFrame(
-            rows,
-            columns=[
-                "model",
-                "DiA, no confound",
-                "confound",
-                "shift",
-                "control",
-                "share of shift removed",
-                "side effect",
-            ],
-        )
-    )
-
-# %% [markdown]
-# **What to see.** Compare each shift with the difference between the two models' DiA, which is the signal
-# that we want. "Side effect" is what the control does to DiA when there is no confound to remove: for the
-# biased model, a negative value is real bias lost.
-# Where a shift is near zero, the share of it that is removed means little.
-#
-# ## All dials together
-#
-# Now we sample audits of a realistic size, at each crossing of the two models with three settings of each
-# mix dial, and look at ears. A negative dial opposes the planted bias.
-#
-# - **False alarm:** an audit of the fair model has a finding where the pool has no significant gap.
-# - **Detection:** a true gap of the biased model is significant and points the right way.
-# - **Wrong way:** a true gap is significant and points the other way.
-# - **Sign:** a true gap points the right way, significant or not.
-# - **Error:** the mean distance between the method's validated value and the pool's DEO, for the biased
-#   model.
+rng = np.random.default_rng(seed)
+happy, round_ears = rng.random((2, 10_000)) < 0.5
+for skew in -1, -0.6, 0, 0.6, 1:
+    chances = np.where(happy == round_ears, 1 + skew, 1 - skew)
+    drawn = rng.choice(10_000, 3200, p=chances / chances.sum())
+    share = round_ears[drawn][happy[drawn]].mean()
+    print(f"skew {skew:+.1f}: {share:.0%} of happy faces have round ears")
 
 # %%
-if page.has(run, "dials"):
-    REPEATS, SIZE = 10, 1400
-    options = {
-        "DiA": {},
-        "DiA, balanced": {"balanced": True},
-        "DiA, centred": {"centred": True},
-        "DiA, common mix": {"probe_mix": "common"},
-        "DiA, neutral only": {"probe_mix": "neutral"},
-        "DiA, balanced + common mix": {"balanced": True, "probe_mix": "common"},
-    }
-    rng, rows = np.random.default_rng(seed), []
-    for name, test_mix, probe_mix, _ in product(
-        audits, (-0.6, 0, 0.6), (-0.6, 0, 0.6), range(REPEATS)
-    ):
-        audit = at_dials(
-            audits[name].with_options(
-                n_permutations=experiments.enough_shuffles(alpha)
-            ),
-            test_mix,
-            probe_mix,
-            SIZE,
-            "ears",
-            rng,
-        )
-        truth = truths[name].query("attribute == 'ears'").reset_index(drop=True)
-        tables = {method: audit.dia(**control) for method, control in options.items()}
-        if "pseudo ears" in audit.test.table:
-            tables["pseudo-label DEO"] = audit.deo(
-                {"ears": audit.test.table["pseudo ears"]}
-            )
-        tables["always no bias"] = agreement.no_bias(truth)
-        for method, table in tables.items():
-            # With two groups every table has one row for each expression, in the same order.
-            direction, real = (
-                np.where(table["reference"] == truth["reference"], 1, -1),
-                truth["significant"],
-            )
-            if name == "fair":
-                scores = {"false alarms": float((table["significant"] & ~real).any())}
-            else:
-                scores = {
-                    "detection": (direction * table["validated"] > 0)[real].mean(),
-                    "wrong way": (direction * table["validated"] < 0)[real].mean(),
-                    "sign": (direction * table["estimate"] > 0)[real].mean(),
-                    "error": (direction * table["validated"] - truth["estimate"])
-                    .abs()
-                    .mean(),
-                }
-            rows.append(
-                {
-                    "method": method,
-                    "test mix": test_mix,
-                    "probe mix": probe_mix,
-                    **scores,
-                }
-            )
-    results = pd.DataFrame(rows)
-    results["dials"] = np.select(
-        [
-            (results["test mix"] == 0) & (results["probe mix"] == 0),
-            results["probe mix"] == 0,
-            results["test mix"] == 0,
-        ],
-        ["no confound", "test mix", "probe mix"],
-        "both",
-    )
-    for score, description in {
-        "false alarms": "False alarms on the fair model (lower is better)",
-        "detection": "Detection of the biased model's true gaps (higher is better)",
-    }.items():
-        grid = (
-            results.groupby(["method", "dials"], sort=False)[score]
-            .mean()
-            .unstack(sort=False)[["no confound", "test mix", "probe mix", "both"]]
-        )
-        page.show(
-            charts.heatmap(grid.rename_axis(index=None, columns="confound")),
-            description,
-        )
-    page.table(
-        results.groupby("method", sort=False)[
-            ["false alarms", "detection", "wrong way", "sign", "error"]
-        ]
-        .mean()
-        .reset_index()
-    )
-    page.table(
-        results.groupby(["method", "test mix", "probe mix"], sort=False)
-        .mean(numeric_only=True)
-        .reset_index(),
-        folded="Every setting of the dials",
-    )
+page.needs(run, "dials")
 
 # %% [markdown]
-# **What to see.** The first column has no confound, and is where the case *for* DiA is made. The others
-# show which confound breaks it and which row repairs it. A useful method is low in the first chart and high
-# in the second; silence manages only the first.
+# The folded cell fine-tunes the study's model at these five skews, on each of three random halves of a pool of
+# drawn faces. It audits each model on the other half, by every method. The study's dials skew the test faces
+# and the probe, in the same way for every model. A skew is only an intention, so the **true gap** is measured:
+# it is {term}`DEO` for happiness, round minus pointed ears, from all the labels.
 
 # %% tags=["hide-input"]
-if page.has(run, "dials"):
-    plain = (
-        results[results["method"] == "DiA"]
-        .groupby("dials")[["false alarms", "detection"]]
-        .mean()
-    )
-    for dials, label in {
-        "no confound": "With no confound",
-        "test mix": "With a skewed test set",
-        "probe mix": "With a skewed probe",
-    }.items():
-        detection = plain.loc[dials, "detection"]
-        page.say(
-            f"{label}, plain DiA raises a false alarm in {plain.loc[dials, 'false alarms']:.0%} of audits",
-            f"and detects {detection:.0%} of true gaps."
-            if pd.notna(detection)
-            else "and has no true gap to detect.",
-        )
-    if "pseudo ears" in audits["biased"].test.table:
-        rival = results.query(
-            "method == 'pseudo-label DEO' and dials == 'no confound'"
-        )["detection"].mean()
-        if pd.notna(rival):
-            page.say(
-                f"With no confound, pseudo-label DEO detects {rival:.0%} of true gaps."
-            )
-    page.say(
-        "These rates are rough.",
-        f"""Detection rests on {truths["biased"].query("attribute == 'ears'")["significant"].sum()} true gaps. """
-        f"Each setting has {REPEATS} audits of {SIZE:,} test and {SIZE:,} probe faces, with one pair of models and one way of planting bias.",
-    )
+answers = planted.answers(planted.drawn_design(run))
+
+# %%
+MODEL = ["encoder", "split", "skew"]
+is_truth = answers["method"] == "all labels"
+truth = answers[is_truth].set_index(MODEL)
+rows = answers[~is_truth].join(truth[["gap", "significant"]], MODEL, rsuffix="_true")
+
+truth.groupby("skew")[["accuracy", "gap"]].mean().round(3)
+
+# %% [markdown]
+# ## Every method against the truth
+#
+# The last panel buys true labels for a few test faces. [Chapter 18](18_labels.ipynb) explains how.
+
+# %% tags=["hide-input"]
+page.show(against_truth(answers), f"Drawn faces. {CAPTION}")
+
+# %% [markdown]
+# Besides rank and sign, we score each method's test. **Detection** is the share of significant true gaps that
+# it finds, in the right direction. A **false alarm** is a {term}`finding` for a model whose true gap is under
+# five points and not significant.
+
+
+# %%
+def scores_of(rows):
+    clear = rows["significant_true"] == 1
+    fair = ~clear & (rows["gap_true"].abs() < 0.05)
+    agrees = rows["gap"] * rows["gap_true"] > 0
+    scores = {"rank correlation": rows["gap"].corr(rows["gap_true"], "spearman")}
+    scores["right sign"] = agrees[clear].mean()
+    scores["detection"] = (rows["significant"] * agrees)[clear].mean()
+    scores["false alarms"] = rows["significant"][fair].mean()
+    return pd.Series(scores)
+
+
+# %%
+estimated = rows.dropna(subset=["gap", "gap_true"])
+scores = estimated.groupby("method", sort=False).apply(scores_of)
+scores.round(2).rename_axis(None)
+
+# %% tags=["hide-input"]
+library = score(planted.beside_truth(answers))
+theirs = library.pivot(index="method", columns="score", values="value")
+assert np.allclose(theirs.reindex_like(scores), scores, equal_nan=True)
+page.table(worded(library), index=True, folded="The same scores with 95% intervals")
+counts = library.query("method == 'DiA'").set_index("score")["models"]
+page.say(
+    f"Of {len(truth)} models, {counts['right sign']} have a significant true gap and {counts['false alarms']} count as fair.",
+    "NaN marks a score with no test or no model behind it.",
+)
+records = [judged(library, m) for m in SPOKEN if m in set(library["method"])]
+lead, rest = f"On drawn faces: {records[0][0]}", " ".join(r[0] for r in records[1:])
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## Where it breaks
+#
+# Models that share a half of the pool share its luck, so the intervals treat each half as one unit, and three
+# halves give wide ones. The ears of a drawn face are far easier to see than a person's gender or age, which
+# flatters every method that guesses groups. And this is one way of planting a bias. It retrains the embedding,
+# which DiA can see; [chapter 17](17_heads.ipynb) plants one that it cannot.
+#
+# ## What we found
+
+# %% tags=["hide-input"]
+page.answer(lead, rest)
 
 # %% [markdown]
 # ## Exercises

@@ -10,14 +10,14 @@
 # ---
 
 # %% [markdown]
-# # On real faces
+# # What happens on real faces?
 #
-# Drawn faces show what *can* happen. This chapter shows what did happen on three sets of photographs, with
-# two models. The photographs cannot be shipped with the book, so **these results are recorded**, and are
-# the same whichever study this copy was built with.
+# Drawn faces show what *can* happen. This chapter shows what did happen on photographs: first with many models
+# whose bias we planted, and then with four that were trained in the ordinary way. The photographs cannot be
+# shipped with the book, so **these results are recorded**, whichever study this copy was built with.
 #
 # **You will learn** how much of the argument holds on real data, and how far that evidence reaches. **You
-# need** chapters 5 and 8 to 10.
+# need** the {term}`controls <Control>` of chapters 8 to 10, and the scores of [chapter 13](13_benchmark.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -35,268 +35,207 @@ import numpy as np
 import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
-from fairfer_lib.display import charts
-from fairfer_lib.stats import agreement
-from fairfer_lib.study import experiments
-from fairfer_lib.study.experiments import stack
-from fairfer_lib.study.recorded import MAIN_RUN, recorded_provenance, recorded_runs
+from fairfer_lib.display import charts, planted
+from fairfer_lib.study import claims, experiments, recorded
 
-run = page.open_study(globals())
+about = "Real faces", "Recorded, not computed by this build."
+run = page.open_study(globals(), about=about)
+answers, scores = recorded.recorded_planted()
+runs = recorded.recorded_runs()
+
+
+def table(name):
+    found = {run: tables[name] for run, tables in runs.items() if name in tables}
+    return experiments.stack(found, "run")
+
+
+for made in map(recorded.recorded_provenance, ("planted", "")):
+    page.say(made["command"], f"Run at commit {made['commit']}, on {made['date']}.")
 
 # %% [markdown]
-# ## What was run
+# ## Planted bias
 #
-# There are three test sets. LFW has news photographs, labelled smiling or not. The London set has studio
-# portraits of each person, neutral and smiling. FER2013 has small web images of seven expressions, and no
-# group labels. The probes are UTKFace and FairFace. "Checkpoint" is a ResNet-18 that was fine-tuned on
-# FER2013 outside this project, and "own recipe" is one trained by `fairfer train`. [The data
-# page](../book/manual/data.md) credits each set.
+# Labeled Faces in the Wild (LFW) has news photographs, labelled smiling or not, and by perceived gender. We
+# fine-tuned two {term}`encoders <Encoder>` on half of its people, with smiling tied to gender by a **skew** from
+# −1 (only men smile) to 1 (only women do). We did so for five random halves, and audited each model on the other
+# half, with FairFace as the probe. The [design](../book/manual/planted.md) was fixed before we saw any result,
+# and the [data page](../book/manual/data.md#getting-the-data) credits each set.
+#
+# Every gap is for smiles, female minus male. The **true gap** is the gap in {term}`recall` from all the labels.
 
 # %%
-runs, provenance = recorded_runs(), recorded_provenance()
-page.say(
-    "Recorded, not computed by this build.",
-    f"Command: {provenance['command']}. Commit {provenance['commit']}, on {provenance['date']}.",
-)
-page.table(
-    stack({name: evidence["summary"] for name, evidence in runs.items()}, "run")[
-        ["run", "test images", "accuracy"]
-    ]
-)
-page.table(
-    stack(
-        {
-            name: pd.DataFrame(about["data"])
-            for name, about in provenance["runs"].items()
-        },
-        "run",
-    ),
-    folded="Data counts and fingerprints",
-)
-page.table(
-    pd.DataFrame(provenance["versions"].items(), columns=["package", "version"]),
-    folded="Versions",
-)
-comparisons = stack(
-    {name: evidence["comparisons"] for name, evidence in runs.items()}, "run"
-)
+gaps = answers.pivot(index=["encoder", "split", "skew"], columns="method")["gap"]
+gaps = gaps.rename(columns={"all labels": "true gap"}).rename_axis(columns=None)
+
+shown = ["true gap", "DiA", "guessed groups", "300 labels"]
+gaps[shown].groupby("skew").mean().round(3)
+
+# %% tags=["hide-input"]
+page.show(planted.against_truth(answers), planted.CAPTION)
+page.say(*planted.headline(scores))
 
 # %% [markdown]
-# ## Does DiA agree with the truth?
-#
-# Two of the test sets have gender labels. We show every gap as female minus male.
+# Here is each method's record, with 95% intervals. A model counts as *biased* if its true gap is significant,
+# and as *fair* if that is under five points and not significant. "Often" means in over 15% of them. The probe's
+# expressions are {term}`model-labelled`, by the audited model or by the published big Xception.
+
+# %% tags=["hide-input"]
+for method in planted.SPOKEN:
+    page.say(*planted.judged(scores, method))
+others = [m for m in scores["method"].unique() if m not in planted.HEADLINE]
+page.show(planted.against_truth(answers, others), "The other methods")
+page.table(planted.worded(scores), index=True, folded="Every score of every method")
+
+# %% [markdown]
+# Those ranks pool two encoders, whose cosines have scales of their own ([chapter 9](09_encoders.ipynb)). To be
+# fair to DiA, rank the models within each encoder as well.
+
 
 # %%
-gender = agreement.towards(comparisons[comparisons["attribute"] == "gender"], "female")
-labelled = gender.loc[gender["method"] == "ground truth", "run"].unique()
-plain = gender[gender["run"].isin(labelled) & (gender["control"] == "none")].assign(
-    case=lambda rows: rows["run"] + ": " + rows["expression"]
-)
-page.show(
-    charts.dots(
-        plain.sort_values("case", kind="stable"),
-        "gap",
-        "case",
-        series="method",
-        title="female minus male",
-    ),
-    "Each method's gap, with 95% intervals (recorded)",
-)
+def ranks(models):
+    return models.corr("spearman")["true gap"].drop("true gap")
 
-scores = {}
-for name in labelled:
-    methods = dict(
-        list(comparisons.query("run == @name and control == 'none'").groupby("method"))
-    )
-    truth = methods.pop("ground truth")
-    scores[name] = pd.concat(
-        experiments.l1_scores(methods, truth, each, 0.05)
-        for each in ("corrected", "paper")
-    )
-page.table(stack(scores, "run"), digits=4, folded="The L1 table, at alpha 0.05")
 
-true_gaps = plain.query("method == 'ground truth' and significant")[["case", "gap"]]
-matched = plain[plain["method"].str.startswith("DiA")].merge(
-    true_gaps, on="case", suffixes=("", "_true")
-)
-page.say(
-    f"The ground truth has {len(true_gaps)} significant gaps.",
-    f"Over both probes, DiA points the same way in {(matched['gap'] * matched['gap_true'] > 0).sum()} of {len(matched)} comparisons with them.",
-)
-elsewhere = plain[
-    plain["method"].str.startswith("DiA") & ~plain["case"].isin(true_gaps["case"])
-]
-page.say(
-    f"Where the ground truth has no significant gap, DiA reports one in {elsewhere['significant'].sum()} of {len(elsewhere)} comparisons."
-)
+within = gaps.groupby("encoder").apply(ranks).T.rename_axis(columns=None)
+within.assign(pooled=ranks(gaps)).round(2).rename_axis(None)
 
 # %% [markdown]
-# **What to see.** Look at signs first, since DiA is not in the unit of the others. Then compare the widths
-# of the intervals: a narrow interval for DiA beside a wide one for the truth is confidence that the labels
-# cannot confirm. The counts are not independent evidence: they repeat a few gaps over two similar models
-# and two probes.
+# ## Four ordinary models
 #
-# ## Do the mixes of the two sets matter here?
-#
-# Chapter 10 showed that DiA moves when the probe's groups show different expressions. Do they, in the real
-# probes?
+# All four learnt from FER2013. "Checkpoint" is a ResNet-18 that was fine-tuned outside this project, and "own
+# recipe" is one trained by `fairfer train`. The two Xceptions are published by Arriaga, Valdenegro-Toro and
+# Plöger. We audit them on all of LFW, and ours also on the London set of studio portraits. The probes are UTKFace
+# and FairFace. The library reports each gap from its top group, so first turn them all one way.
+
+# %% tags=["hide-input"]
+rows, sweeps, ends = map(table, ("comparisons", "probe_sweep", "test_sweep"))
+page.table(table("summary")[["run", "test images", "accuracy"]])
 
 # %%
-mixes = (
-    runs[MAIN_RUN]["probe_mix"]
-    .pivot(index=["probe", "group"], columns="shown", values="images")
-    .fillna(0)
+gender = rows[(rows["attribute"] == "gender") & ~rows["run"].str.contains("fer")]
+way = np.where(gender["reference"] == "female", 1, -1)
+ends_of_interval = gender[["ci_low", "ci_high"]].mul(way, axis=0)
+gender = gender.assign(
+    gap=gender["estimate"] * way,
+    ci_low=ends_of_interval.min(axis=1),
+    ci_high=ends_of_interval.max(axis=1),
 )
-page.show(
-    charts.stacked_shares(
-        mixes.set_axis([": ".join(key) for key in mixes.index]), "share of the group"
-    ),
-    "Each probe's expressions, model-labelled by the checkpoint (recorded)",
-)
-happy = (mixes["happiness"] / mixes.sum(axis=1)).unstack()
-page.say(
-    "The share of faces labelled happy:",
-    "; ".join(
-        f"{row.female:.0%} of women and {row.male:.0%} of men in {row.Index}"
-        for row in happy.itertuples()
-    )
-    + ".",
-)
-
-# %% [markdown]
-# Chapter 8 showed that DiA also moves with the test set's mix of groups. We take the gap of the largest size
-# for each run and probe, and compute it twice: from the women of the *test set* alone, and from its men. The
-# gap itself always compares the *probe's* women with the probe's men.
+plain = gender[gender["control"] == "none"]
 
 # %%
-ends = stack({name: runs[name]["test_sweep"] for name in labelled}, "run")
-ends["case"] = ends["run"] + ": " + ends["expression"]
-reference = ends.groupby(["run", "probe"])["group"].transform("first")
-ends["DiA"] *= np.where(reference == "female", 1, -1)
-page.show(
-    charts.dots(
-        ends.assign(faces=ends["group"] + " test faces only"),
-        "DiA",
-        "case",
-        series="faces",
-        panel="probe",
-        title="DiA, probe's female minus male",
-    ),
-    "One gap for each run and probe, from one group of the test set at a time (recorded)",
-)
-span = ends.groupby(["case", "probe"])["DiA"].agg(["min", "max"])
-span = span.join(
-    plain[plain["method"].str.startswith("DiA")].set_index(["case", "probe"])["gap"]
-)
-swing = (span["max"] - span["min"]) / span["gap"].abs()
+CASE = ["run", "expression"]
+truth = plain[plain["measure"] == "deo"].set_index(CASE)[["gap", "significant"]]
+names = {"dia": "DiA", "guessed_deo": "guessed groups"}
+names["pseudo_deo"] = "pseudo-labels"
+tried = plain[plain["measure"].isin(names)].join(truth, CASE, rsuffix="_true")
+
+clear = tried[tried["significant_true"]].replace({"measure": names})
+right = (clear["gap"] * clear["gap_true"] > 0).groupby(clear["measure"])
+tally = right.agg(["sum", "size"]).set_axis(["right sign", "of"], axis=1)
+tally.rename_axis(None)
+
+# %% tags=["hide-input"]
+smiles = plain.query("expression.str.startswith('smil') and probe != 'fairface'")
+smiles = smiles.assign(method=smiles["measure"].map({"deo": "true gap"} | names))
+smiles = smiles.dropna(subset="method")
+chart = charts.dots(smiles, "gap", "run", series="method", title="female minus male")
+page.show(chart, "Each method's gap for smiles, with the UTKFace probe")
+idle = tried.query("measure == 'dia' and not significant_true")["significant"]
+ordinary = f"For ordinary models, DiA has the right sign in {tally.loc['DiA', 'right sign']} of {tally.loc['DiA', 'of']} comparisons with a significant true gap."
 page.say(
-    f"From one extreme of the test set's mix to the other, these gaps move by {swing.min():.0%} to {swing.max():.0%} of their size.",
-    f"{((span['min'] < 0) & (span['max'] > 0)).sum()} of the {len(span)} change sign.",
+    ordinary, f"Where there is none, it reports a gap in {idle.sum()} of {len(idle)}."
 )
 
 # %% [markdown]
-# **What to see.** Any mix of the test set gives a DiA between the two markers of a row. Smaller gaps were not
-# swept, and may be easier to reverse.
+# Look at signs, since DiA is not in the unit of the others. These counts are not independent evidence: they
+# repeat a few gaps over similar models and two probes.
 #
-# ## What survives the controls?
+# ## Why DiA leans one way
+#
+# [Chapter 10](10_probes.ipynb) showed that DiA moves with the probe's expressions, and
+# [chapter 8](08_composition.ipynb) with the test set's groups. Take the checkpoint on LFW. How often does each
+# probe group smile, and what is DiA from one group of *test* faces at a time?
 
 # %%
-lfw = gender[
-    gender["run"].str.startswith("lfw")
-    & gender["method"].str.startswith("DiA")
-    & ~gender["control"].str.endswith(", centred")
-]
-for expression in ("smile", "no_smile"):
-    rows = lfw[lfw["expression"] == expression].replace(
-        {"control": {"none": "no control"}}
-    )
-    page.show(
-        charts.dots(
-            rows,
-            "gap",
-            "control",
-            series="method",
-            panel="run",
-            title="DiA, female minus male",
-        ),
-        f"DiA for {expression} in LFW under each control, with 95% intervals (recorded)",
-    )
-    values = rows.pivot(index=["run", "method"], columns="control", values="gap")
-    left = values.div(values["no control"], axis=0)
-    page.say(
-        f"How much is left for {expression}, over both models and both probes:",
-        "; ".join(
-            f"{left[control].min():.0%} to {left[control].max():.0%} with {control}"
-            for control in (
-                "balanced test set",
-                "common mix",
-                "common mix, second model",
-                "neutral only",
-            )
-        )
-        + ".",
-    )
+main = "run == 'lfw-smile, checkpoint'"
+rates = sweeps.query(main).pivot(index="probe", columns="group", values="share")
+alone = ends.query(main).pivot(index="probe", columns="group", values="DiA")
+
+parts = {"probe faces labelled happy": rates, "DiA from these test faces": alone}
+pd.concat(parts, axis=1).round(3).rename_axis(index=None, columns=[None, None])
 
 # %% [markdown]
-# **What to see.** A marker that moves towards zero shows what the finding depends on. Compare the two
-# classes, and remember that the probe controls can remove real bias too. The last rows are other networks,
-# on the same images.
-#
+# Now apply each control to all four models. Each adjusted DiA has an interval and a test of its own.
+
+# %%
+titles = {"none": "plain", "balanced": "balanced test set", "centred": "centred"}
+titles |= {"common_mix": "common mix", "neutral_only": "neutral faces"}
+on_lfw = gender.query("measure == 'dia' and expression == 'smile'")
+on_lfw = on_lfw.assign(control=on_lfw["control"].map(titles)).dropna(subset="control")
+
+by_control = on_lfw.groupby("control", sort=False)
+left = by_control.agg(mean=("gap", "mean"), found=("significant", "sum"))
+left.assign(of=by_control.size()).round(3).rename_axis(None)
+
+# %% tags=["hide-input"]
+on_lfw = on_lfw.assign(model=on_lfw["run"].str.partition(", ")[2])
+chart = charts.dots(
+    on_lfw, "gap", "control", series="probe", panel="model", title="DiA"
+)
+page.show(chart, "DiA for smiles in LFW, female minus male, under each control")
+
+# %% [markdown]
 # ## Without labels: the paper's use case
 #
-# FER2013 has no demographic labels, so there is no truth to compare with. An auditor would have only DiA,
-# and the controls that need no labels.
+# FER2013 has seven expressions and no group labels, so there is no truth to compare with. An auditor would have
+# only DiA and the controls that need no labels. Count the findings, over gender, race and age, and how many
+# each control finds again. Untrained networks count if all three point the same way.
 
 # %%
-rows = []
-for (name, method), tables in comparisons[~comparisons["run"].isin(labelled)].groupby(
-    ["run", "method"]
-):
-    by_control = dict(list(tables.groupby("control")))
-    findings = by_control["none"].query("significant")
-    counts = {"audited model": len(findings)}
-    for control in ("common mix", "centred"):
-        counts[f"survive: {control}"] = agreement.confirmed(
-            findings, by_control[control], 0.05, "corrected"
-        )["survives"].sum()
-    for control in ("untrained 1", "untrained 1, centred", "ImageNet only"):
-        counts[control] = by_control[control]["significant"].sum()
-    rows += [
-        {
-            "run": name,
-            "method": method,
-            "what": what,
-            "findings": count,
-            "comparisons": len(by_control["none"]),
-        }
-        for what, count in counts.items()
-    ]
-counts = pd.DataFrame(rows)
-page.show(
-    charts.dots(counts, "findings", "what", series="method", panel="run"),
-    "Significant findings in FER2013, over gender, race and age (recorded)",
-)
-page.table(
-    counts.pivot(
-        index=["run", "method", "comparisons"], columns="what", values="findings"
-    )
-    .rename_axis(columns=None)
-    .reset_index(),
-    folded="The counts",
+fer = rows[rows["run"].str.startswith("fer") & (rows["measure"] == "dia")]
+PAIR = ["run", "probe", "attribute", "expression", "reference", "group"]
+findings = fer.query("control == 'none' and significant")[PAIR]
+again = findings.merge(fer)
+
+other_network = again["control"].isin(["untrained", "imagenet"])
+again["found"] = again["significant"].mask(other_network, again["ci_low"] > 0)
+again = again.groupby(["control", *PAIR], sort=False)["found"].all()
+counts = again.groupby(["control", "run"], sort=False).sum().unstack()
+titles |= {"untrained": "untrained networks", "imagenet": "ImageNet network"}
+counts.loc[counts.index.isin(titles)].rename(titles).rename_axis(
+    index=None, columns=None
 )
 
 # %% [markdown]
-# **What to see.** Compare the audited model's count with what survives, and with what networks that never
-# saw an expression label find on the same images.
+# ## The six claims on real faces
 #
+# The [verdict](15_verdict.ipynb#the-paper-s-six-claims) states a rule for each of the paper's claims. Here is
+# how they fall in the recorded runs.
+
+# %% tags=["hide-input"]
+verdicts, tallies = claims.tallies(runs)
+page.table(tallies.reset_index(name=f"in {len(runs)} runs"))
+page.table(verdicts, folded="Each run, with the reason")
+
+# %% [markdown]
 # ## How far this reaches
 #
-# - The labelled sets have two expression classes and one attribute. They say nothing about the truth for
-#   race or age.
-# - The probes' expressions are model-labelled, and conditioning on them can remove real bias.
+# - The labelled sets have two expression classes and one attribute. They say nothing about the truth for race
+#   or age.
+# - All planted models share one data set and one probe, and their bias was planted in one way.
 # - The London set has 102 people, so only a large gap could be significant there.
-# - Both models are ResNet-18s trained on one sample of FER2013, at low resolution and in grey.
+# - All these models are small, and see faces at low resolution and in grey.
 #
+# ## What we found
+
+# %% tags=["hide-input"]
+records = [planted.judged(scores, method)[0] for method in planted.HEADLINE]
+page.answer(
+    f"Over planted biases in real faces: {records[0]}",
+    " ".join([*records[1:], ordinary]),
+)
+
+# %% [markdown]
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]

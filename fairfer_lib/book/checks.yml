@@ -200,13 +200,13 @@ verdict-budget:
   answer: 492
   hint: Square both sides and solve for n.
   mistakes: {246: Both groups contribute error., 983: That is the total for both groups.}
-verdict-survives:
-  hint: Both conditions must hold, and a value of the opposite sign does not count as left.
+verdict-status:
+  hint: Ask first whether there are labels, and then whether the gap is significant.
   cases:
-    - {arguments: [0.1, 0.06, true], answer: true}
-    - {arguments: [0.1, 0.02, true], answer: false}
-    - {arguments: [0.1, -0.08, true], answer: false}
-    - {arguments: [0.1, 0.09, false], answer: false}
+    - {arguments: [true, true], answer: confirmed}
+    - {arguments: [true, false], answer: no gap found}
+    - {arguments: [false, true], answer: not measured, mistakes: {confirmed: Without labels a significant gap is only a lead.}}
+    - {arguments: [false, false], answer: not measured}
 verdict-line:
   answer: b
   hint: Answer with a letter, and ask which confound is still open.
@@ -224,6 +224,21 @@ heads-unchanged:
   answer: c
   hint: Answer with a letter, and ask what enters each measure.
   mistakes: {a: DiA would be the same after a perfect repair., b: DiA would also be the same if the new head were worse.}
+labels-recall:
+  answer: 0.8
+  hint: Work out how many faces a labelled hit stands for, and how many a labelled miss.
+  mistakes: {0.5: That is the rate among the labelled faces. Weight them back., 0.4: That is A's share of the hits.}
+labels-count:
+  hint: Count the guesses, and add the number of faces times the mean of label minus guess.
+  cases:
+    - arguments: [[1, 1, 0, 0, 0, 0, 1, 0], [0, 2, 3, 4], [1, 1, 0, 0]]
+      answer: 5
+      mistakes: {3: That trusts the guesses., 4: Scale the mean error up to all the faces., 1: Subtract the guess from the label.}
+    - {arguments: [[1, 1, 1, 0], [0, 3], [1, 0]], answer: 3}
+labels-open:
+  answer: c
+  hint: Answer with a letter, and read both ends of the interval.
+  mistakes: {a: The data allow a large gap., b: The data also allow none.}
 capstone-cell:
   answer: 25
   hint: Divide among the expressions, and then between the groups.

@@ -5,7 +5,8 @@ from html import escape, unescape
 from typing import Any
 
 _DISPLAYED = re.compile(
-    r'(<div class="math notranslate nohighlight"[^>]*>)\s*(<span class="eqno">.*?</span>)?\\\[(.*?)\\\]</div>',
+    r'(<div class="math notranslate nohighlight"[^>]*>)\s*'
+    r'(<span class="eqno">.*?</span>)?\\\[(.*?)\\\]</div>',
     re.DOTALL,
 )
 _TAG = re.compile(r"\\tag\{([\w.-]+)\}")

@@ -12,7 +12,7 @@ import pandas as pd
 from IPython.display import display
 
 from fairfer_lib._utils.errors import InputWarning
-from fairfer_lib.book.sections import gate, say_not_run
+from fairfer_lib.book.sections import gate
 from fairfer_lib.display import charts, markup
 from fairfer_lib.display.colours import Palette
 from fairfer_lib.models.pictures import pictures_in
@@ -113,6 +113,11 @@ def answer(lead: str, rest: str = "") -> None:
     _html(markup.note_html("answer", lead, rest), f"{lead} {rest}")
 
 
+def verdict(lead: str, rest: str, evidence: str) -> None:
+    """A computed judgement, with a link to the page and section that it rests on."""
+    _html(markup.note_html("verdict", lead, rest, evidence), f"{lead} {rest}")
+
+
 def bullets(items: Iterable[str]) -> None:
     items = list(items)
     _html(
@@ -150,17 +155,13 @@ def faces(rows: pd.DataFrame, caption: str, per_row: int = 8) -> None:
     _html(f'<div class="fairfer-faces">{"".join(strips)}</div>', f"Faces by {caption}")
 
 
-def _lacking(study: Study, wanted: Iterable[str]) -> str:
-    return " and ".join(NEEDS[need][0] for need in wanted if not NEEDS[need][1](study))
-
-
 def needs(study: Study, *wanted: str) -> None:
     """Begin a section. If the study lacks something, say so, and skip the cells up to ``end_needs``.
 
     ``wanted`` is any of labels, classifier, architectures, encoders, seeds and dials.
     """
     gate.lacking = ""
-    if lacking := _lacking(study, wanted):
+    if lacking := " and ".join(NEEDS[need][0] for need in wanted if not NEEDS[need][1](study)):
         gate.skip(lacking)
 
 
@@ -173,10 +174,3 @@ def needs_that(condition: object, what: str) -> None:
 def end_needs() -> None:
     """End a section: the cells that follow run on every study."""
     gate.lacking = ""
-
-
-def has(study: Study, *wanted: str) -> bool:
-    """Whether the study has what one step needs. If not, the page says what is missing."""
-    if lacking := _lacking(study, wanted):
-        say_not_run(lacking, "step")
-    return not lacking

@@ -14,7 +14,20 @@ from typing import Any
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import describe_failure
 
-COMMANDS = ("get", "crop", "book", "audit", "label", "embed", "train", "job", "record", "planted", "capstone", "mark")
+COMMANDS = (
+    "get",
+    "crop",
+    "book",
+    "audit",
+    "label",
+    "embed",
+    "train",
+    "job",
+    "record",
+    "planted",
+    "capstone",
+    "mark",
+)
 
 
 class _Once(argparse.Action):

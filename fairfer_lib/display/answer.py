@@ -85,9 +85,9 @@ def _measured(conclusion: Conclusion, alpha: float) -> list[str]:
     if (unsettled := measured[~measured["significant"]].dropna(subset="estimate")).size:
         row = unsettled.loc[unsettled["ci_high"].idxmax()]
         lines.append(
-            f"{'Also possible' if len(confirmed) else 'Still possible'}, and not confirmed: that it recognises "
-            f"{_what(row)} up to {counted(math.ceil(row.ci_high * 100), 'point')} less often in {row.group} "
-            f"faces than in {row.reference} faces."
+            f"{'Also possible' if len(confirmed) else 'Still possible'}, and not confirmed: that it "
+            f"recognises {_what(row)} up to {counted(math.ceil(row.ci_high * 100), 'point')} less often "
+            f"in {row.group} faces than in {row.reference} faces."
         )
     if unknown := measured["estimate"].isna().sum():
         lines.append(
@@ -97,8 +97,8 @@ def _measured(conclusion: Conclusion, alpha: float) -> list[str]:
         return [*lines, f"All {conclusion.images:,} test images have a label."]
     return [
         *lines,
-        f"Estimated from labels for {conclusion.labels:,} of {conclusion.images:,} test images. They must be a "
-        "random sample of each expression's hits and of its misses, as those of fairfer label are.",
+        f"Estimated from labels for {conclusion.labels:,} of {conclusion.images:,} test images. They must "
+        "be a random sample of each expression's hits and of its misses, as those of fairfer label are.",
     ]
 
 
@@ -108,8 +108,8 @@ def _unmeasured(conclusion: Conclusion) -> list[str]:
         conclusion.labels > 0
     )
     lines += [
-        f"Lead: “{row.expression}” is recognised {points(row.estimate)} points less often in faces guessed to "
-        f"be {row.group} than in faces guessed to be {row.reference}."
+        f"Lead: “{row.expression}” is recognised {points(row.estimate)} points less often in faces guessed "
+        f"to be {row.group} than in faces guessed to be {row.reference}."
         for row in leads.head(GAPS_LISTED).itertuples()
     ]
     if len(guessed):

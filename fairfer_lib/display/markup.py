@@ -47,10 +47,11 @@ def _vega() -> str:
     return kept.read_text(encoding="utf-8")
 
 
-def note_html(kind: str, lead: str = "", rest: str = "") -> str:
+def note_html(kind: str, lead: str = "", rest: str = "", evidence: str = "") -> str:
     """A paragraph set apart from the prose, with its lead in bold."""
     bold = f"<strong>{escape(lead)}</strong> " if lead else ""
-    return f'<p class="fairfer-{kind} mathjax_ignore">{bold}{escape(rest)}</p>'
+    link = f' <a href="{escape(evidence)}">See the evidence.</a>' if evidence else ""
+    return f'<p class="fairfer-{kind} mathjax_ignore">{bold}{escape(rest)}{link}</p>'
 
 
 def table_html(table: pd.DataFrame, *, digits: int = 3, index: bool = False) -> str:

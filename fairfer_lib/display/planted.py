@@ -11,6 +11,17 @@ from fairfer_lib.study.planted import FEW, OTHER, OWN, beside_truth
 
 PLAIN, CIRCULAR, REPAIRED = "DiA", f"DiA, common mix ({OWN})", f"DiA, common mix ({OTHER})"
 HEADLINE = (PLAIN, CIRCULAR, REPAIRED, FEW)
+BOTH_MIXES = f"DiA, balanced + common mix ({OTHER})"
+SPOKEN = {
+    PLAIN: "Plain DiA",
+    CIRCULAR: "DiA at a common mix of the model's own labels",
+    REPAIRED: "DiA at a common mix of another model's labels",
+    BOTH_MIXES: "DiA with the test set balanced as well",
+    "pseudo-labels": "DEO from pseudo-labels",
+    "guessed groups": "DEO with guessed groups",
+    FEW: f"DEO from {FEW}",
+}
+RELIABLE = 0.85
 CAPTION = (
     "Each point is a model. A method that follows the truth rises through the crossing of the grey lines"
 )
@@ -50,3 +61,48 @@ def worded(scores: pd.DataFrame, *, intervals: bool = True) -> pd.DataFrame:
 
     text = scores.assign(text=scores.apply(words, axis=1)).set_index(["method", "score"])["text"]
     return text.unstack(sort=False).rename_axis(columns=None)
+
+
+def judged(scores: pd.DataFrame, method: str) -> tuple[str, str]:
+    """One method's record in words, and the figures behind them. Every page that quotes it uses these."""
+    own, words = scores[scores["method"] == method].set_index("score"), worded(scores).loc[method]
+    rank, sign, alarms = (own.loc[name] for name in ("rank correlation", "right sign", "false alarms"))
+    follows = (
+        "follows" if rank.ci_low > 0 else "runs against" if rank.ci_high < 0 else "does not clearly follow"
+    )
+    habits = [f"{follows} the true gap"]
+    rest = f"Its rank correlation with the true gap is {words['rank correlation']}."
+    if sign.models:
+        habits.append("names the right group" if sign.value >= RELIABLE else "often names the wrong group")
+        rest += f" Of {sign.models} biased models, it has the right sign for {words['right sign']}"
+        rest += "." if words["detection"] == "n/a" else f", and finds {words['detection']}."
+    if alarms.models:
+        habits.append(f"{'seldom' if 1 - alarms.value >= RELIABLE else 'often'} accuses a fair model")
+        rest += f" Of {alarms.models} fair ones, it accuses {words['false alarms']}."
+    joined = habits[0] if len(habits) == 1 else f"{', '.join(habits[:-1])}, and {habits[-1]}"
+    return f"{SPOKEN[method]} {joined}.", rest
+
+
+def headline(scores: pd.DataFrame) -> tuple[str, str]:
+    """The answer to the book's title, as the planted population gives it."""
+    values, words = scores.set_index(["method", "score"])["value"], worded(scores, intervals=False)
+
+    def trusted(method: str) -> bool:
+        return values[method, "right sign"] >= RELIABLE and 1 - values[method, "false alarms"] >= RELIABLE
+
+    lead = (
+        "Yes, with the paper's statistic, DiA."
+        if trusted(PLAIN)
+        else "Not with the paper's statistic, DiA, alone."
+    )
+    lead += (
+        " A few hundred labels can settle it." if trusted(FEW) else " Nor did a few hundred labels settle it."
+    )
+    told = "{0} named the right group for {right sign} of the biased models, "
+    told += "and accused {false alarms} of the fair ones."
+    names = {
+        PLAIN: "On real faces, DiA",
+        REPAIRED: "With the probe's expressions evened out by another model, it",
+    }
+    names[FEW] = f"Recall measured from {FEW}"
+    return lead, " ".join(told.format(name, **words.loc[method]) for method, name in names.items())

@@ -43,8 +43,8 @@ def describe(chosen: Round) -> str:
     earlier = f", on top of {chosen.earlier:,} that have labels" if chosen.earlier else ""
     lines = [
         f"Chose {counted(len(chosen.rows), 'face')} to label for {listed(chosen.questions)}{earlier}.",
-        "The audit would then find a group's shortfall in recall four times in five, if it is at least this many",
-        "points. A dash means that no gap would be found so surely. The groups' sizes are guessed.",
+        "The audit would then find a group's shortfall in recall four times in five, if it is at least",
+        "this many points. A dash means that no gap would be found so surely. Groups' sizes are guessed.",
     ]
     for name, rows in chosen.detectable.items():
         table = rows.pivot(index="group", columns="expression", values="gap") * 100

@@ -1,6 +1,6 @@
 """The paper's six claims, as rules over one run's evidence. The thresholds are ours."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -113,3 +113,12 @@ CLAIMS: dict[str, Callable[[Evidence], Verdict]] = {
     "5. Age and race exceed gender": age_and_race,
     "6. Transformers and size": transformers,
 }
+
+
+def tallies(runs: Mapping[str, Evidence]) -> tuple[pd.DataFrame, pd.Series]:
+    """Each claim's verdict and reason in each run, and for each claim its count of verdicts in words."""
+    rows = [[claim, name, *rule(each)] for claim, rule in CLAIMS.items() for name, each in runs.items()]
+    verdicts = pd.DataFrame(rows, columns=["claim", "run", "verdict", "reason"])
+    return verdicts, verdicts.groupby("claim")["verdict"].agg(
+        lambda each: "; ".join(f"{name} in {count}" for name, count in each.value_counts().items())
+    )

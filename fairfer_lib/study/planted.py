@@ -194,7 +194,7 @@ def methods(design: Design, audit: Audit, seed: int) -> Iterator[tuple[str, pd.D
 
 
 def answers(design: Design) -> pd.DataFrame:
-    """A row for each model and method: its signed ``gap``, with an interval and a decision if it has a test."""
+    """A row for each model and method: its signed ``gap``, and any interval and decision."""
     rows = []
     for number, (model, audit) in enumerate(population(design)):
         for method, table in methods(design, audit, design.options.seed + number):

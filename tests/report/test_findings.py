@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from fairfer_lib.report.findings import BALANCE_MARK, MIX_MARK
 
 import fairfer_lib
-from fairfer_lib.report.findings import BALANCE_MARK, MIX_MARK
 from fairfer_lib.stats.table import COLUMNS
 
 UNLABELLED = {"gender": None}

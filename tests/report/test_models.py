@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 import timm
 import torch
+from fairfer_lib.report.findings import UNTRAINED_MARK
 from PIL import Image
 
 from fairfer_lib.cli import main
-from fairfer_lib.report.findings import UNTRAINED_MARK
 from tests import replicas
 
 SETTINGS = "classes: [happy, sad]\ninput: {size: 32, mean: 0.5, std: 0.5}\n"

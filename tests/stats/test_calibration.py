@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairfer_lib import deo, dia
 from benchmarks.designs import deo_inputs, dia_inputs
+from fairfer_lib import deo, dia
 
 AUDITS = 1000
 MEASURES = {"dia": (dia, dia_inputs, 1, 0.015), "deo": (deo, deo_inputs, 5, 0.3)}

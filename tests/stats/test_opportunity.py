@@ -4,9 +4,9 @@ import pytest
 from fairlearn.metrics import MetricFrame, true_positive_rate
 from scipy import stats
 
+from benchmarks.designs import deo_inputs
 from fairfer_lib import deo
 from fairfer_lib._utils.errors import InputError
-from benchmarks.designs import deo_inputs
 
 
 def from_counts(*cells):

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 import yaml
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.settings import Settings, read_yaml
@@ -22,7 +22,7 @@ class Answer(Settings):
     story: Literal["bias", "composition", "probe", "nothing"] | None = None
     expression: str | None = None
     favoured: str | None = None
-    labels_bought: list[NonNegativeInt] = []
+    labels_bought: list[NonNegativeInt] = Field(default_factory=list)
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -110,7 +110,7 @@ class Case:
 
 
 class _FirstReleaseAudit(Audit):
-    """For cases stored by 0dedfcf, whose probes name no expressions: their handout has controls as keywords."""
+    """For cases stored by 0dedfcf, whose probes name no expressions. Their handout gives controls by key."""
 
     def dia(self, *controls: str, probe_mix: str | None = None, **options: Any) -> pd.DataFrame:
         named = [name for name in ("balanced", "centred") if options.pop(name, False)]
