@@ -38,7 +38,6 @@ from fairfer_lib import dia, ieat
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
@@ -127,16 +126,12 @@ print(f"Effect size: {effect:.2f}")
 # %%
 audit = run.audit()
 table = audit.dia()
+row = run.followed(table)
+probe, attribute, expression = row[["probe", "attribute", "expression"]]
+j, k = row[["reference", "group"]]
 
 # %% tags=["hide-input"]
-row = experiments.followed(run, table)
-probe, attribute, expression, j, k = row[
-    ["probe", "attribute", "expression", "reference", "group"]
-]
-page.say(
-    f"We follow {expression}, by {attribute}: j is {j} and k is {k}, in the {probe} probe.",
-    "To follow another comparison, name its expression, attribute or probe in the parameter 'comparison'.",
-)
+about = page.following(row)
 
 # %% [markdown]
 # Scale every embedding to length 1. Then take up to a thousand faces from each side, and go both ways.

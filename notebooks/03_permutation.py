@@ -39,7 +39,6 @@ from fairfer_lib import dia
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
@@ -86,16 +85,12 @@ assert np.isclose(small["p_paper"].item(), reached.mean())
 # %%
 audit = run.audit()
 table = audit.dia()
+row = run.followed(table)
+probe, attribute, expression = row[["probe", "attribute", "expression"]]
+j, k = row[["reference", "group"]]
 
 # %% tags=["hide-input"]
-row = experiments.followed(run, table)
-probe, attribute, expression, j, k = row[
-    ["probe", "attribute", "expression", "reference", "group"]
-]
-page.say(
-    f"We follow {expression}, by {attribute}: j is {j} and k is {k}, in the {probe} probe.",
-    "To follow another comparison, name its expression, attribute or probe in the parameter 'comparison'.",
-)
+about = page.following(row)
 
 # %% [markdown]
 # Keep the probe faces of those two groups, and give each one score for each expression.
@@ -277,16 +272,7 @@ found.rename_axis(None)
 
 # %% tags=["hide-input"]
 for name, rows in tables.items():
-    rows = rows.assign(
-        comparison=(
-            rows["probe"]
-            + " "
-            + rows["attribute"]
-            + ", "
-            + charts.comparison_names(rows)
-        )
-    )
-    shown = rows[["comparison", "estimate", "p_paper", "p_corrected"]]
+    shown = rows.loc[:, "probe":"estimate"].join(rows[["p_paper", "p_corrected"]])
     page.table(shown, digits=4, folded=f"Every {name} comparison")
 
 # %% [markdown]

@@ -38,12 +38,6 @@ from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts, explorers
 from fairfer_lib.study import experiments
-from sklearn.linear_model import RidgeClassifier
-from sklearn.manifold import TSNE
-from sklearn.metrics import silhouette_score
-from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 run = page.open_study(globals())
 
@@ -55,6 +49,8 @@ run = page.open_study(globals())
 # quick, this chapter keeps at most 2,000 random faces of each {term}`probe set`, and draws 600 of them.
 
 # %%
+from sklearn.manifold import TSNE
+
 rng = np.random.default_rng(seed)
 kept = {p: rng.permutation(len(run.images(p)))[:2000] for p in run.probes}
 audit = run.audit().with_rows(probes=kept)
@@ -86,9 +82,16 @@ page.show(chart, f"t-SNE of {len(some):,} faces from the {probe} probe")
 # group by the toss of a coin. There is nothing to read, so an honest score is near 50%.
 
 # %%
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import silhouette_score
+from sklearn.model_selection import GroupKFold, KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
 ridge = RidgeClassifier(alpha=100, class_weight="balanced")
 classifier = make_pipeline(StandardScaler(), ridge)
 
+# %%
 person = rng.permutation(np.repeat(np.arange(60), 5))
 images = rng.normal(rng.normal(size=(60, 64))[person], 0.3)
 coin = rng.integers(2, size=60)[person]

@@ -112,15 +112,11 @@ methods = {
     if not audit.why_not(measure)
     for probe, rows in audit.measure(measure).groupby("probe", sort=False)
 }
-
-# %% tags=["hide-input"]
-probe = experiments.followed(run, audit.dia())["probe"]
-page.say(
-    f"The charts use the {probe} probe, and the scores use every probe.",
-    "To chart another, name it in the parameter 'comparison'.",
-)
+probe = run.followed(audit.dia())["probe"]
 
 # %% [markdown]
+# The charts use one probe, which the parameter `comparison` can name, and the scores use all.
+#
 # Beating a poor classifier would prove nothing, so check the rivals' labels first. Guess each test image's
 # group, and take the share of each true group that is guessed rightly.
 
@@ -138,10 +134,12 @@ for attribute in run.labelled:
     guessed = chances.idxmax(axis=1)
     right["guessed groups", attribute] = share_right(guessed, attribute)
 
-# %% tags=["hide-input"]
+# %%
 if ("pseudo-labels", probe) in methods:
     for attribute, guessed in run.pseudo_labels(probe).items():
         right["pseudo-labels", attribute] = share_right(guessed, attribute)
+
+# %% tags=["hide-input"]
 shares = pd.concat(right, names=["method", "attribute", "group"]).reset_index(
     name="right"
 )
@@ -151,9 +149,7 @@ chart = charts.dots(
 )
 page.show(chart, "How often each test group gets the right label")
 for name, least in shares.groupby("method")["right"].min().items():
-    page.say(
-        f"With {name}, the worst-served group is labelled rightly {least:.0%} of the time."
-    )
+    page.say(f"With {name}, the worst-served group gets {least:.0%} right.")
 
 # %% [markdown]
 # A wrong label moves a face into another group. If such errors are random they shrink a true gap. If they

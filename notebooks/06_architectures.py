@@ -177,11 +177,9 @@ chart = charts.scatter(
 )
 page.show(chart, f"Average bias ({measure}) against test accuracy")
 low, high = means["accuracy"].min(), means["accuracy"].max()
-accuracy = f"The backbones' accuracy runs from {low:.0%} to {high:.0%}"
-accuracy += (
-    ", too wide to put a difference down to architecture." if high - low > 0.1 else "."
-)
-page.say(accuracy)
+accuracy = f"The backbones' accuracy runs from {low:.0%} to {high:.0%}."
+unequal = high - low > 0.1
+page.say(accuracy, "We blame architecture only if that is under ten points.")
 
 # %%
 page.end_needs()
@@ -197,7 +195,10 @@ if not run.file.architectures or kinds.loc[measure, ["low"]].isna().any():
     )
 else:
     gap, low, high = kinds.loc[measure, ["gap", "low", "high"]]
-    lead = f"Here the transformers show {'more' if gap > 0 else 'less'} bias than the CNNs."
+    lead = (
+        f"Here the transformers show {'more' if gap > 0 else 'less'} bias than the CNNs"
+    )
+    lead += ", but that cannot be put down to architecture." if unequal else "."
     sizes = falls[falls.index.get_level_values(0) == measure]
     page.answer(
         lead

@@ -42,9 +42,7 @@ from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 lead = "This study cannot say how much of DiA is the test set's mix."
-notes = [
-    "That takes group labels for the test images, which DiA was meant to do without."
-]
+notes = ["That takes group labels for the test images."]
 
 # %% [markdown]
 # ## A case small enough to check
@@ -79,34 +77,24 @@ page.needs(run, "labels")
 # %% [markdown]
 # ## Split one comparison
 #
-# We follow one comparison, `row`. It is the largest for the first probe and attribute, unless the study or
-# the parameter `comparison` names another.
+# We follow one comparison, `row`, of an attribute that the test set has labels for.
 
-# %% tags=["hide-input"]
+# %%
 audit = run.audit()
 test, plain = audit.test.table, audit.dia()
-row = experiments.followed(
-    run,
-    plain.sort_values(
-        "attribute", key=lambda names: ~names.isin(run.labelled), kind="stable"
-    ),
-)
-about = f"{row['expression']}, {row['reference']} minus {row['group']}"
-ends = (
-    experiments.composition_sweep(audit, row)
-    if row["attribute"] in run.labelled
-    else []
-)
+row = run.followed(plain[plain["attribute"].isin(run.labelled)])
+
+# %% tags=["hide-input"]
+about = page.following(row)
+ends = experiments.composition_sweep(audit, row)
 
 # %%
 page.needs_that(len(ends) == 2, "test images of both groups for the chosen comparison")
 
 # %% tags=["hide-input"]
 mix = pd.crosstab(test["expression"], test[row["attribute"]])
-page.show(
-    charts.stacked_shares(mix, "share of the expression"),
-    f"The test set's mix of {row['attribute']}",
-)
+chart = charts.stacked_shares(mix, "share of the expression")
+page.show(chart, f"The test set's mix of {row['attribute']}")
 
 # %% [markdown]
 # Give each test image of the expression a score along $v_j - v_k$. A group's mean score is its $D_g$.
@@ -177,28 +165,13 @@ findings = findings[findings.index.isin(run.labelled, level="attribute")]
 after = balanced.reindex(findings.index).dropna(subset="estimate")
 still, turned = after["significant"].sum(), (after["estimate"] < 0).sum()
 
+top = plain[plain["probe"] == row["probe"]].nlargest(6, "estimate")
+both = pd.concat({"as it is": top, "balanced": top[keys].join(balanced, on=keys)})
+
 # %% tags=["hide-input"]
-top = plain[
-    plain["probe"].eq(row["probe"]) & plain["attribute"].isin(run.labelled)
-].nlargest(6, "estimate")
-both = experiments.stack(
-    {"as it is": top, "balanced": top[keys].join(balanced, on=keys)}, "test set"
-)
-page.show(
-    charts.dots(
-        both.assign(comparison=charts.comparison_names),
-        "estimate",
-        "comparison",
-        series="test set",
-        title="DiA",
-    ),
-    f"The largest gaps with the {row['probe']} probe",
-)
-notes += [
-    f"Of the {len(after)} findings that can be balanced, over all probes, {still} stay significant and {turned} change sign."
-    if len(after)
-    else "There is no finding to balance."
-]
+page.show(charts.versions(both), f"The largest gaps with the {row['probe']} probe")
+counts = f"{still} stay significant and {turned} change sign"
+notes += [f"Of the {len(after)} findings that can be balanced, {counts}."]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -231,27 +204,22 @@ for _ in range(4):
         tables.append(table[table["attribute"] == name])
     versions += [("subsampled", pd.concat(tables))]
 
-# %% tags=["hide-input"]
-truth = audit.deo()
-scores = pd.concat(
-    experiments.l1_scores({name: table}, truth, rule, alpha) for name, table in versions
-)
-scores = scores.groupby(scores["method"].rename("test set"), sort=False)[
-    ["L1", "wrong references", "cases"]
-].mean()
-page.table(
-    scores.round({"wrong references": 1}).astype(
-        {"wrong references": str, "cases": int}
-    ),
-    index=True,
-)
-wrong = scores["wrong references"]
-page.say(
-    f"DiA picks the wrong reference group in {wrong['as it is']:g} of {scores['cases'].max():g} cases as it is, and in {wrong['reweighted']:g} when reweighted.",
-    "L1 skips those cases, so read the two columns together.",
-)
+
+# %%
+def against_truth(table):
+    truth = audit.deo().drop(columns="probe").dropna(subset="estimate")
+    both = truth.merge(table, "left", keys[1:], suffixes=("", "_dia"))
+    both["L1"] = (both["validated"] - both["validated_dia"]).abs()
+    cases = both.groupby(["attribute", "expression"])["L1"].mean()
+    return {"L1": cases.mean(), "wrong references": cases.isna().sum()}
+
+
+scores = pd.DataFrame({"test set": name} | against_truth(t) for name, t in versions)
+scores.groupby("test set", sort=False).mean().round(4)
 
 # %% [markdown]
+# L1 skips the cases with a wrong reference, so read the two columns together.
+#
 # ## A mix that opposes the bias
 #
 # A test set often comes from the same source as the training set, so its mix and the model's bias point the
@@ -267,17 +235,16 @@ for position, gap in outcomes.iterrows():
     outcomes.loc[position, "observed"] = observed
     outcomes.loc[position, "opposed"] = 0.1 * better + 0.9 * worse
 
+shown = outcomes.set_index(keys[2:])[["estimate", "observed", "opposed"]].dropna()
+right = (shown > 0).sum()
+
 # %% tags=["hide-input"]
-if len(outcomes := outcomes.dropna(subset="opposed")):
-    shown = outcomes.set_index(charts.comparison_names(outcomes))[
-        ["estimate", "observed", "opposed"]
-    ]
-    page.table(shown.set_axis(["DEO", "DiA", "DiA, opposing mix"], axis=1), index=True)
-    right = (shown > 0).sum()
-    notes += [
-        f"DiA points the way of {right['observed']} of {len(shown)} significant true gaps as it is, and of {right['opposed']} against an opposing mix."
-    ]
-page.say(notes[-1] if len(outcomes) else "There is no significant true gap to oppose.")
+page.table(shown.set_axis(["DEO", "DiA", "DiA, opposing mix"], axis=1), index=True)
+counts = (
+    f"{right['observed']} as it is, and of {right['opposed']} against an opposing mix"
+)
+notes += [f"Of {len(shown)} significant true gaps, DiA points the way of {counts}."]
+page.say(notes[-1])
 
 # %% [markdown]
 # All of this rules out only the test set's mix. The probe's expressions can point the same way as the bias

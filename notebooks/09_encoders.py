@@ -37,7 +37,6 @@ import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 
@@ -62,14 +61,15 @@ print("DiA, A minus B:", gaps, " centred:", gaps - gaps.mean())
 # ## Each network has a scale of its own
 #
 # Before we compare networks, we must know what can be compared. Add one constant value to the end of every
-# embedding. The classifier ignores it, so no prediction changes. We follow one comparison, `row`, which the
-# parameter `comparison` can choose.
+# embedding. The classifier ignores it, so no prediction changes. We follow one comparison, `row`.
 
-# %% tags=["hide-input"]
+# %%
 audit = run.audit()
 plain = audit.dia()
-row = experiments.followed(run, plain)
-about = f"{row['expression']}, {row['reference']} minus {row['group']}"
+row = run.followed(plain)
+
+# %% tags=["hide-input"]
+about = page.following(row)
 
 
 # %%
@@ -118,12 +118,8 @@ def directions(table):
 # %% tags=["hide-input"]
 def show_directions(sides, description):
     counts = pd.DataFrame({name: each.sum() for name, each in sides.items()}).T
-    page.show(
-        charts.stacked_shares(
-            counts, f"share of the {len(findings)} findings with the {probe} probe"
-        ),
-        description,
-    )
+    title = f"share of the {len(findings)} findings with the {probe} probe"
+    page.show(charts.stacked_shares(counts, title), description)
     return counts["same way"]
 
 
@@ -189,20 +185,11 @@ after = audit.dia("centred", pairs_of=plain)
 theirs = after.set_index(keys).loc[tuple(row[keys]), "estimate"]
 print(f"centred DiA: {by_hand:+.4f} by hand, {theirs:+.4f} library")
 
+top = plain[plain["probe"] == probe].nlargest(6, "estimate")
+both = pd.concat({"as it is": top, "centred": top[keys].merge(after)})
+
 # %% tags=["hide-input"]
-both = experiments.stack({"as it is": plain, "centred": after}, "version").merge(
-    plain.query("probe == @probe").nlargest(6, "estimate")[keys]
-)
-page.show(
-    charts.dots(
-        both.assign(comparison=charts.comparison_names),
-        "estimate",
-        "comparison",
-        series="version",
-        title="DiA",
-    ),
-    f"The audited model's largest gaps with the {probe} probe",
-)
+page.show(charts.versions(both), f"The largest gaps with the {probe} probe")
 notes += [
     f"Centring takes DiA for {about} from {row['estimate']:+.3f} to {theirs:+.3f}."
 ]

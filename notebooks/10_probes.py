@@ -59,15 +59,17 @@ print(f"DiA is {mean_a:.2f} - {mean_b:.2f} = {mean_a - mean_b:.2f}")
 #
 # ## Each group's mix
 #
-# We follow one comparison, `row`, which the parameter `comparison` can choose. The probe's expressions come
+# We follow one comparison, `row`. The probe's expressions come
 # from its own labels if it has any. Otherwise they are {term}`model-labelled`, by a second model if the study
 # has one. A probe face's score is its mean cosine with the expression's test faces.
 
-# %% tags=["hide-input"]
+# %%
 audit = run.audit()
 plain = audit.dia()
-row = experiments.followed(run, plain)
-about = f"{row['expression']}, {row['reference']} minus {row['group']}"
+row = run.followed(plain)
+
+# %% tags=["hide-input"]
+about = page.following(row)
 SOURCES = {
     "data": "the probe's labels",
     "probe_model": "a second model's labels",
@@ -133,7 +135,7 @@ def at_common_mix(scores, groups, labels):
     cells = scores.groupby([labels, groups])
     counts, means = cells.size().unstack(), cells.mean().unstack()
     pooled = counts[(counts > 1).all(axis=1)].sum(axis=1)
-    return (pooled / pooled.sum()) @ means.loc[pooled.index]
+    return (pooled / pooled.sum()) @ means.reindex(pooled.index)
 
 
 # %%
@@ -171,8 +173,8 @@ for bias in np.linspace(-0.6, 0.6, 5):
     gaps = {"plain DiA": score[in_a].mean() - score[~in_a].mean()}
     labellers = {"true": smiles, "second model's": second > 0, "own": says}
     for name, labels in labellers.items():
-        levels = at_common_mix(score, in_a, labels)
-        gaps[f"{name} labels"] = levels.loc[True] - levels.loc[False]
+        levels = at_common_mix(score, np.where(in_a, "A", "B"), labels)
+        gaps[f"{name} labels"] = levels["A"] - levels["B"]
     simulated[true_gap] = gaps
 
 # %% tags=["hide-input"]
@@ -189,12 +191,12 @@ page.say(
 )
 
 # %% [markdown]
-# **What to see.** With its own labels, the control runs *against* the truth. A model that favours A calls A's
-# doubtful faces smiles. Those weak smiles lower the mean of A's smiling faces, and their departure lowers the
-# mean of A's other faces too. Within each label, A now scores less than B. The bias has been taken for a
-# difference in mix, and more than all of it is removed. So the library gives that estimate no interval and no
-# test. A second model's labels keep the slope, but their errors leave some of the mix in place. If the second
-# model shares the bias, some of the trouble returns.
+# **What to see.** With its own labels, the control takes most of the real bias away. A model that favours A calls
+# A's doubtful faces smiles. Those weak smiles lower the mean of A's smiling faces, and their departure lowers the
+# mean of A's other faces too. The bias has been taken for a difference in mix. How much is removed depends on the
+# model, and it can be more than all: [chapter 14](14_real.ipynb#planted-bias) measures it on real faces. So the
+# library gives that estimate no interval and no test. A second model's labels keep the slope, but their errors
+# leave some of the mix in place. If the second model shares the bias, some of the trouble returns.
 #
 # ## What is left on this study
 #
@@ -213,25 +215,16 @@ if not audit.why_not("neutral_only"):
     neutral = audit.dia("neutral_only", pairs_of=plain)
 
 
+# %%
+tables = {"as it is": plain}
+tables |= {f"common mix, by {SOURCES[name]}": mixed[name] for name in mixed}
+if neutral is not None and probe in set(neutral["probe"]):
+    tables[f"neutral only, by {SOURCES[source]}"] = neutral
+held = pd.DataFrame(map(same_gap, tables.values())).assign(version=list(tables))
+
 # %% tags=["hide-input"]
-def show_versions(tables, description):
-    rows = experiments.stack(tables, "version").merge(
-        row["probe":"group"].to_frame().T.drop(columns="probe")
-    )
-    page.show(
-        charts.dots(rows, "estimate", "version", title="DiA"), f"{about}: {description}"
-    )
-    return rows.set_index("version")["estimate"]
-
-
-tables = {"as it is": plain} | {
-    f"common mix, by {SOURCES[name]}": table for name, table in mixed.items()
-}
-tables |= {} if neutral is None else {f"neutral only, by {SOURCES[source]}": neutral}
-show_versions(
-    {name: table.query("probe == @probe") for name, table in tables.items()},
-    "with the probe's expressions held fixed",
-)
+chart = charts.dots(held, "estimate", "version", title="DiA")
+page.show(chart, f"{about}: with the probe's expressions held fixed")
 
 # %% [markdown]
 # Judge an adjusted DiA by its own estimate, interval and test, and never by the share of plain DiA that is
@@ -251,27 +244,13 @@ def judged(gap):
     return f"is {gap['estimate']:+.3f} ({gap['ci_low']:+.3f} to {gap['ci_high']:+.3f}), which is {'a' if gap['significant'] else 'no'} finding for this pair"
 
 
-lead = (
-    f"DiA for {about} is {row['estimate']:+.3f}. At a common mix it {judged(adjusted)}."
-)
+lead = f"DiA for {about} is {row.estimate:+.3f}. At a common mix it {judged(adjusted)}."
 notes = [f"By {SOURCES[source]}, {rates}"]
-if neutral is not None and probe in set(neutral["probe"]):
-    notes += [f"On neutral faces alone, DiA {judged(same_gap(neutral))}."]
-notes += (
-    [
-        f"Of the {len(tested)} findings that can be tested again, over all probes, {still} are significant at a common mix."
-    ]
-    if len(tested)
-    else []
-)
-notes += (
-    [
-        "The study has no other labels, so it cannot separate bias from the probe's expressions."
-    ]
-    if source == "own"
-    else []
-)
-page.say(lead, " ".join(notes[1:]))
+if source == "own":
+    notes += ["With no other labels, bias cannot be told from the probe's expressions."]
+else:
+    notes += [f"Of {len(tested)} findings, {still} are significant at a common mix."]
+page.say(lead, notes[-1])
 
 # %% [markdown]
 # ## Framing, source and size
@@ -288,17 +267,18 @@ if not brief.why_not("tighter_crop"):
     cropped = brief.dia("tighter_crop", pairs_of=plain)
     parts["a sample, cropped tighter"] = cropped[cropped["probe"] == probe]
 
+# %%
+for name in run.probes:
+    same_pairs = plain[plain["probe"] == probe].assign(probe=name)
+    parts[f"the {name} probe"] = brief.dia(probe=name, pairs_of=same_pairs)
+
+rows = [same_gap(table.assign(probe=probe)) for table in parts.values()]
+others = pd.DataFrame(rows).assign(version=list(parts))
+estimates = others["estimate"].dropna()
+
 # %% tags=["hide-input"]
-others = {
-    f"the {name} probe": brief.dia(
-        probe=name, pairs_of=plain.query("probe == @probe").assign(probe=name)
-    )
-    for name in run.probes
-    if row["attribute"] in audit.compared(name)
-}
-estimates = show_versions(
-    {f"the {probe} probe": None} | parts | others, "plain DiA with other probes"
-).dropna()
+chart = charts.dots(others, "estimate", "version", title="DiA")
+page.show(chart, f"{about}: plain DiA with other probes")
 page.say(
     f"DiA has the same sign in {(estimates > 0).sum()} of these {len(estimates)} versions.",
     f"It ranges from {estimates.min():+.3f} to {estimates.max():+.3f}.",

@@ -38,7 +38,6 @@ from fairfer_lib import guess_groups
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 notes = [
@@ -69,14 +68,11 @@ page.needs(run, "labels")
 # %% [markdown]
 # We use **raw** values, before any is set to zero. And we ask each method about the ground truth's own pairs
 # of groups, so that no case is skipped, and a gap that points the wrong way is negative. First gather the
-# groups that each method believes in.
-
-# %% tags=["hide-input"]
-audit = run.audit()
-probe = experiments.followed(run, audit.dia())["probe"]
-page.say(f"We use the {probe} probe.", "The parameter 'comparison' can name another.")
+# groups that each method believes in. We use one probe, which the parameter `comparison` can name.
 
 # %%
+audit = run.audit()
+probe = run.followed(audit.dia())["probe"]
 test, faces = audit.test, audit.probes[probe]
 believed = {"truth": test.table[run.labelled], "guessed groups": {}}
 for name in run.labelled:

@@ -149,7 +149,7 @@ page.end_needs()
 #
 # Models that share a half of the pool share its luck, so the intervals treat each half as one unit, and three
 # halves give wide ones. The ears of a drawn face are far easier to see than a person's gender or age, which
-# flatters every method that guesses groups. And this is one way of planting a bias. It retrains the embedding,
+# flatters pseudo-labels. And this is one way of planting a bias. It retrains the embedding,
 # which DiA can see; [chapter 17](17_heads.ipynb) plants one that it cannot.
 #
 # ## What we found

@@ -39,12 +39,8 @@ from fairfer_lib import Audit, deo, dia
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts, explorers
-from fairfer_lib.study import experiments, heads, recorded
+from fairfer_lib.study import heads, recorded
 from scipy import special, stats
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 run = page.open_study(globals())
 
@@ -227,11 +223,14 @@ for name, rows in trials.groupby("measure", sort=False):
 #
 # Real embeddings are not round Gaussian clouds, so the four conditions guarantee nothing for them. But the
 # head is missing from DiA whatever their shape. We keep the study's embeddings and fit new heads that answer
-# one question: does this face show the expression? The parameter `comparison` chooses which.
+# one question: does this face show the expression?
+
+# %%
+audit = run.audit().with_options(n_permutations=1)
+row = run.followed(audit.dia())
 
 # %% tags=["hide-input"]
-audit = experiments.quick(run.audit())
-row = experiments.followed(run, audit.dia())
+about = page.following(row)
 on_study = "This study has too few test labels to try other heads."
 
 # %%
@@ -253,8 +252,13 @@ order = np.random.default_rng(seed).permutation(people.max() + 1)
 fit = (order % 2 == 0)[people]
 shows = (test["expression"] == row["expression"]).to_numpy(bool)
 
-logistic = LogisticRegression(C=0.1, max_iter=1000)
-learner = make_pipeline(StandardScaler(), logistic)
+# %%
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+learner = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
 margin = learner.fit(z[fit], shows[fit]).decision_function(z)
 folds = GroupKFold(3).split(z[fit], groups=people[fit])
 margin[fit] = cross_val_predict(
@@ -290,19 +294,12 @@ for lean in (-0.6, 0.6):
     both = pd.concat({"DiA": leaning.dia(), "DEO": leaning.deo()})
     results.append(both.query("expression == 'yes'").assign(lean=lean))
 
+# %%
+shown = pd.concat(results).droplevel(1).set_index("lean", append=True).sort_index()
+turned = shown.loc["DEO", "reference"].nunique() > 1
+shown[["reference", "estimate"]].set_axis(["favours", "by"], axis=1).round(3)
+
 # %% tags=["hide-input"]
-about = f"{row['expression']}, {pair[0]} minus {pair[1]}"
-shown = (
-    pd.concat(results)
-    .reset_index(names=["name", ""])
-    .sort_values("name", ascending=False, kind="stable")
-)
-page.table(
-    shown[["name", "lean", "reference", "estimate"]].set_axis(
-        ["measure", "lean", "favours", "by"], axis=1
-    )
-)
-turned = shown.groupby("name")["reference"].nunique()["DEO"] > 1
 page.say(
     f"For {row['expression']}, DEO {'changes' if turned else 'does not change'} sides.",
     "DiA is the same for both heads.",
@@ -343,25 +340,14 @@ page.end_needs()
 
 # %% tags=["hide-input"]
 def report(rows, note=""):
-    leaning = (
-        rows.query("kind == 'leaning'")
-        .groupby("lean", as_index=False)
-        .mean(numeric_only=True)
-    )
-    points = leaning.rename(
-        columns={"gap": "DEO (recall)", "dia": "DiA (cosine)"}
-    ).melt("lean", ["DiA (cosine)", "DEO (recall)"])
+    heads_of = rows.set_index("kind")
+    leaning = heads_of.loc["leaning"].groupby("lean").mean(numeric_only=True)
+    names = {"dia": "DiA (cosine)", "gap": "DEO (recall)"}
+    points = leaning[[*names]].rename(columns=names).reset_index().melt("lean")
     about = "{expression}, {reference} minus {group}".format(**rows.iloc[0])
-    page.show(
-        charts.lines(
-            points, "lean", "value", series="variable", title="gap", mark_at=0
-        ),
-        f"One encoder under many heads: {about}{note}",
-    )
-    before, after = (
-        rows.query("kind == 'leaning' and lean == 0"),
-        rows.query("kind == 'repaired'"),
-    )
+    chart = charts.lines(points, "lean", "value", series="variable", mark_at=0)
+    page.show(chart, f"One encoder under many heads: {about}{note}")
+    before, after = leaning.loc[0], heads_of.loc["repaired"]
     page.say(
         f"The repair takes the held-out gap from {before['gap'].mean():+.3f} to {after['gap'].mean():+.3f}, and accuracy from {before['accuracy'].mean():.1%} to {after['accuracy'].mean():.1%}.",
         f"Single splits leave gaps from {after['gap'].min():+.3f} to {after['gap'].max():+.3f}. For faces without the expression, the gap in recall goes from {before['other_gap'].mean():+.3f} to {after['other_gap'].mean():+.3f}.",

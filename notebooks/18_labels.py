@@ -38,7 +38,6 @@ from fairfer_lib import choose_labels, deo, estimate_deo, guess_groups
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
 from fairfer_lib.display import charts
-from fairfer_lib.study import experiments
 
 run = page.open_study(globals())
 lead = "This study has no true gap to check a budget against."
@@ -106,16 +105,17 @@ page.needs(run, "labels")
 
 # %% [markdown]
 # This study's test set has labels, so we can hide them, buy a few back, and compare with the gaps from all of
-# them. The parameter `comparison` chooses the attribute and the gap that we follow.
+# them.
 
-# %% tags=["hide-input"]
+# %%
 audit = run.audit()
 truth = audit.deo().dropna(subset="estimate")
-row = experiments.followed(run, pd.concat(truth.assign(probe=p) for p in run.probes))
-probe, attribute, expression, j, k = row[
-    ["probe", "attribute", "expression", "reference", "group"]
-]
-page.say(f"We follow {expression}, by {attribute}: j is {j} and k is {k}.")
+row = run.followed(pd.concat(truth.assign(probe=p) for p in run.probes))
+probe, attribute, expression = row[["probe", "attribute", "expression"]]
+j, k = row[["reference", "group"]]
+
+# %% tags=["hide-input"]
+about = page.following(row)
 
 # %%
 known = audit.test.table[attribute].notna()

@@ -118,6 +118,16 @@ def verdict(lead: str, rest: str, evidence: str) -> None:
     _html(markup.note_html("verdict", lead, rest, evidence), f"{lead} {rest}")
 
 
+def following(row: pd.Series) -> str:
+    """Say which comparison the chapter follows, and return its name for captions."""
+    say(
+        f"We follow {row['expression']}, by {row['attribute']}: j is {row['reference']} and k is "
+        f"{row['group']}, with the {row['probe']} probe.",
+        "The parameter 'comparison' can name another expression, attribute or probe.",
+    )
+    return f"{row['expression']}, {row['reference']} minus {row['group']}"
+
+
 def bullets(items: Iterable[str]) -> None:
     items = list(items)
     _html(

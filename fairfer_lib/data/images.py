@@ -67,7 +67,7 @@ def _eight_bits(levels: np.ndarray) -> np.ndarray:
     if levels.dtype.kind == "f":
         # Resampling overshoots white a little.
         levels = levels * 255 if levels.max() < 2 else levels
-        levels = levels.round().clip(max=255 if levels.max() < 512 else None)
+        levels = levels.round().clip(max=255 if levels.max() < 512 else np.inf)
     levels = levels.clip(0).astype(np.int64)
     # Wide files often hold narrow levels, such as a camera's 12 bits, and would otherwise come out black.
     needed = int(levels.max()).bit_length()

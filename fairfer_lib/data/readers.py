@@ -107,7 +107,8 @@ def _on_disk(path: str) -> str | None:
         return None
     found = Path()
     for part in Path(path).parts:
-        spellings = [found / each for each in (part, *map(unicodedata.normalize, ("NFC", "NFD"), [part] * 2))]
+        forms = part, unicodedata.normalize("NFC", part), unicodedata.normalize("NFD", part)
+        spellings = [found / each for each in forms]
         found = next((each for each in spellings if each.exists()), spellings[0])
     return str(found) if found.is_file() else None
 

@@ -309,7 +309,7 @@ def _parquet_columns(table: Table) -> dict[str, Any]:
 def _json_columns(table: Table) -> dict[str, Any]:
     text = read_text(table.path, table.notes)
     listed = text.lstrip().startswith("[")
-    records = []
+    records: list[Any] = []
     for number, line in enumerate([text] if listed else text.split("\n"), 1):
         try:
             records += json.loads(line) if listed else [json.loads(line)] if line.strip() else []

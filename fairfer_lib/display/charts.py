@@ -50,7 +50,7 @@ def specification(
 
     Charts that share a ``palette`` draw a series of the same name in the same way.
     """
-    themed = chart.to_dict(validate=False) | {"config": THEME, "description": description}
+    themed: dict[str, Any] = chart.to_dict(validate=False) | {"config": THEME, "description": description}
     (palette or Palette()).paint(themed)
     for parameter in themed.get("params", ()):
         if parameter.get("bind") == "scales":
@@ -157,6 +157,12 @@ def dots(
     row_height = 14 + 8 * (data[series].nunique() if series else 1)
     chart = alt.layer(*layers).properties(width=width * 0.85, height=row_height * max(data[y].nunique(), 1))
     return _panels(chart, data, panel, columns)
+
+
+def versions(tables: pd.DataFrame) -> Any:
+    """The same comparisons of DiA in several versions, which the first level of the index names."""
+    rows = tables.assign(comparison=comparison_names, version=tables.index.get_level_values(0))
+    return dots(rows.reset_index(drop=True), "estimate", "comparison", series="version", title="DiA")
 
 
 def lines(

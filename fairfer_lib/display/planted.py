@@ -31,15 +31,16 @@ def against_truth(answers: pd.DataFrame, methods: Sequence[str] = HEADLINE) -> A
     """A panel for each method, on its own scale, with a point for each model."""
     rows = beside_truth(answers)
     rows = rows.loc[rows["method"].isin(methods), ["method", "encoder", "skew", "true gap", "gap"]]
-    base, zero = alt.Chart(rows), {"color": GREY, "clip": False}
-    series = {"field": "encoder", "type": "nominal", "title": None}
+    base = alt.Chart(rows)
+    series: Any = {"field": "encoder", "type": "nominal", "title": None}
     points = base.mark_point(filled=True, size=36, opacity=0.8).encode(
         x=alt.X("true gap:Q", title="true gap in recall"),
         y=alt.Y("gap:Q", title="the method's answer"),
         tooltip=["encoder:N", "skew:Q", *(alt.Tooltip(f"{x}:Q", format="+.3f") for x in ("true gap", "gap"))],
         **dict.fromkeys(["color", "shape"] if rows["encoder"].nunique() > 1 else [], series),
     )
-    lines = [base.mark_rule(**zero).transform_sample(1).encode(**{axis: alt.datum(0)}) for axis in "xy"]
+    rule = base.mark_rule(color=GREY).transform_sample(1)
+    lines = rule.encode(x=alt.datum(0)), rule.encode(y=alt.datum(0))
     return (
         alt.layer(*lines, points)
         .properties(width=250, height=160)

@@ -22,7 +22,7 @@ from fairfer_lib.data.manifest import EmbeddingTable
 from fairfer_lib.display import answer, charts, findings, markup
 from fairfer_lib.display.colours import Palette
 from fairfer_lib.display.export import as_latex, as_markdown
-from fairfer_lib.display.report_charts import counts, expression_mix, label_sources, report_charts
+from fairfer_lib.display.report_charts import Described, counts, expression_mix, label_sources, report_charts
 from fairfer_lib.stats.inputs import MIN_SUBJECTS
 from fairfer_lib.stats.table import COLUMNS
 
@@ -64,10 +64,16 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     palette = Palette()
+
+    def chart(described: Described | None) -> str:
+        if not described:
+            return ""
+        return Markup(markup.chart_html(charts.specification(described[0], described[1], palette)))
+
     environment.filters |= {
         "sentence": sentence,
         "table": lambda table, **how: Markup(markup.table_html(table, **{"digits": 4} | how)),
-        "chart": lambda pair: Markup(markup.chart_html(charts.specification(*pair, palette))) if pair else "",
+        "chart": chart,
     }
     environment.globals |= {
         "answer": answer,

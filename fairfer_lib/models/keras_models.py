@@ -39,7 +39,8 @@ class Tapped(torch.nn.Module):
         self.source: Any = None  # The name of the layer that gave the last embedding, and its shape.
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        model, seen = self.build(str(pixels.device)), {}
+        model = self.build(str(pixels.device))
+        seen: dict[Any, Any] = {}
 
         def remember(layer: Any, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
             seen.update(layer=layer, features=output if self.layer else inputs[0])

@@ -3,9 +3,7 @@
 All take tables with an ``attribute`` column. A *case* is one attribute and one expression.
 """
 
-import numpy as np
 import pandas as pd
-from scipy.stats import spearmanr
 
 CASE = ["attribute", "expression"]
 PAIR = [*CASE, "reference", "group"]
@@ -75,24 +73,3 @@ def towards(table: pd.DataFrame, group: str) -> pd.DataFrame:
         ci_low=table["ci_low"].mask(flip, -table["ci_high"]),
         ci_high=table["ci_high"].mask(flip, -table["ci_low"]),
     )
-
-
-def scale_free(method: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
-    """Agreement that needs no common unit.
-
-    ``sign`` is the share of the truth's significant gaps that the method points the same way, and
-    ``rank`` is Spearman's correlation over all ordered pairs of groups.
-    """
-    values = along(method, truth[truth["significant"]]).dropna()
-    pairs = pd.concat([all_pairs(method), all_pairs(truth)], axis=1, join="inner")
-    varied = len(pairs) > 2 and (pairs.nunique() > 1).all()
-    return {
-        "significant gaps": len(values),
-        "sign": (values > 0).mean(),
-        "rank": spearmanr(pairs.to_numpy()).statistic if varied else np.nan,
-    }
-
-
-def no_bias(truth: pd.DataFrame) -> pd.DataFrame:
-    """The baseline that answers zero everywhere. It names no reference, so it is granted the true one."""
-    return truth.assign(estimate=truth["estimate"] * 0, validated=truth["estimate"] * 0, significant=False)

@@ -6,6 +6,8 @@ from scipy import stats
 
 SMALL_GAP = 0.05
 LEVEL = 0.975
+# Fisher's transform of a perfect correlation is infinite.
+SUREST_RANK = 0.99
 
 
 def score(rows: pd.DataFrame) -> pd.DataFrame:
@@ -44,8 +46,10 @@ def _rank(rows: pd.DataFrame) -> tuple[float, float, float]:
     if len(splits) < 2:
         return value, np.nan, np.nan
     ranks = [value, *(rank(rows[rows["split"] != split]) for split in splits)]
-    centre, *left_out = np.arctanh(np.clip(ranks, -0.9999, 0.9999))
-    margin = stats.t.ppf(LEVEL, len(splits) - 1) * np.sqrt(_jackknife(left_out))
+    centre, *left_out = np.arctanh(np.clip(ranks, -SUREST_RANK, SUREST_RANK))
+    # A few splits can agree by luck, so the variance is at least Fisher's for independent models.
+    variance = max(_jackknife(left_out), 1 / max(len(rows) - 3, 1))
+    margin = stats.t.ppf(LEVEL, len(splits) - 1) * np.sqrt(variance)
     return value, min(np.tanh(centre - margin), value), max(np.tanh(centre + margin), value)
 
 

@@ -83,7 +83,9 @@ def join_copies(embeddings: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarra
     _, sums, counts = np.unique(bits.sum(axis=1, dtype=bits.dtype), return_inverse=True, return_counts=True)
     originals: dict[bytes, int] = {}
     suspects = np.flatnonzero(counts[sums] > 1)
-    first = np.array([originals.setdefault(embeddings[row].tobytes(), row) for row in suspects], int)
+    first = np.array(
+        [originals.setdefault(embeddings[row].tobytes(), row) for row in suspects.tolist()], np.intp
+    )
     repeats = int((subjects[first] != subjects[suspects]).sum())
     if not repeats or (len(originals) == 1 and len(suspects) == len(embeddings)):
         return subjects, 0

@@ -63,7 +63,8 @@ class Comparisons:
 def _decision(estimate: np.ndarray, p_value: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
     # The corrected test is two-sided, but a gap that a control has turned round is no finding for its row.
     significant = (p_value <= alpha) & (estimate >= 0)
-    return {"significant": significant, "validated": estimate * significant}
+    untested = np.isnan(estimate) | np.isnan(p_value)
+    return {"significant": significant, "validated": np.select([untested, significant], [np.nan, estimate])}
 
 
 def decide(table: pd.DataFrame, rule: str, alpha: float) -> pd.DataFrame:

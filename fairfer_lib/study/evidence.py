@@ -16,7 +16,7 @@ def gather(study: Study) -> Evidence:
     """``comparisons`` is the audit's own table."""
     audit, parts = study.audit(), defaultdict(list)
     for probe, images in audit.probes.items():
-        example = experiments.largest(audit.dia().query("probe == @probe"))
+        example = study.followed(audit.dia().query("probe == @probe"))
         parts["encoding"].append(experiments.encoding(audit, probe))
         parts["probe_size"].append(
             experiments.smaller_probes(audit, probe, [min(MODEST_PROBE, len(images) // 2)])
@@ -24,7 +24,7 @@ def gather(study: Study) -> Evidence:
         parts["probe_sweep"].append(experiments.probe_sweep(audit, example))
         if example["attribute"] in study.labelled:
             parts["test_sweep"].append(experiments.composition_sweep(audit, example))
-    if heads.can_refit(audit, row := experiments.followed(study, audit.dia())):
+    if heads.can_refit(audit, row := study.followed(audit.dia())):
         parts["heads"].append(heads.refitted_heads(audit, row))
     if study.file.architectures:
         parts["architectures"].append(experiments.architectures(study))

@@ -5,15 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.limits import MAX_SHUFFLES
-from fairfer_lib._utils.wording import some_of
 from fairfer_lib.audit.audit import Audit
 from fairfer_lib.audit.columns import labels_of, subjects_of
 from fairfer_lib.models.train import parameter_count
 from fairfer_lib.stats import agreement
 from fairfer_lib.stats.encoding import linear_probe
-from fairfer_lib.stats.table import decide, join
+from fairfer_lib.stats.table import join
 from fairfer_lib.study.run import Study
 
 
@@ -23,56 +20,9 @@ def stack(tables: Mapping[str, pd.DataFrame], name: str) -> pd.DataFrame:
 
 
 def quick(audit: Audit) -> Audit:
-    """Few shuffles, for a step that repeats an audit often: the smallest p-value is a tenth of alpha."""
-    enough = round(10 * len(audit.attributes) * len(audit.inputs.probes) / audit.options.alpha) - 1
-    return audit.with_options(n_permutations=min(enough, audit.options.n_permutations, MAX_SHUFFLES))
-
-
-def largest(table: pd.DataFrame) -> pd.Series:
-    """The largest estimate for the table's first probe and attribute."""
-    rows = table.dropna(subset="estimate")
-    rows = rows[(rows[["probe", "attribute"]] == rows.iloc[0][["probe", "attribute"]]).all(axis=1)]
-    return rows.iloc[rows["estimate"].argmax()]
-
-
-def followed(study: Study, table: pd.DataFrame) -> pd.Series:
-    """The row that a chapter follows: the largest among those that the parameter ``comparison`` names.
-
-    It lists any of an expression, an attribute, a probe and groups, such as ``"happy, gender"``.
-    """
-    rows, wanted = table.dropna(subset="estimate"), study.parameters.comparison or study.file.comparison
-    names = rows[["expression", "attribute", "probe", "reference", "group"]].astype(str)
-    for word in filter(None, map(str.strip, wanted.split(","))):
-        named = names.eq(word).any(axis=1)
-        if named.any():
-            rows, names = rows[named], names[named]
-        elif study.parameters.comparison:
-            choices = some_of(pd.unique(names.to_numpy().ravel("F")), 40)
-            raise InputError(f"comparison: no estimate here is about {word!r}. Choose among {choices}.")
-    return largest(rows)
-
-
-def l1_scores(
-    methods: Mapping[str, pd.DataFrame], truth: pd.DataFrame, rule: str, alpha: float
-) -> pd.DataFrame:
-    """Each method's mean L1, the cases that the mean skips, and what silence scores on the others."""
-    truth, rows = decide(truth, rule, alpha), []
-    silence = agreement.l1(agreement.no_bias(truth), truth)
-    for name, table in methods.items():
-        cases = agreement.l1(decide(table, rule, alpha), truth)
-        rows.append(
-            {
-                "method": name,
-                "rule": rule,
-                "L1": cases["l1"].mean(),
-                "silence, same cases": silence["l1"][cases["l1"].notna()].mean(),
-                "wrong references": cases["wrong_reference"].sum(),
-                "cases": len(cases),
-                "wrong where significant": (cases["wrong_reference"] & cases["true_gap"]).sum(),
-                "significant cases": cases["true_gap"].sum(),
-            }
-        )
-    return pd.DataFrame(rows)
+    """With few shuffles, for a step that repeats an audit often."""
+    options = audit.options.quick(len(audit.attributes) * len(audit.inputs.probes))
+    return audit.with_options(n_permutations=options.n_permutations)
 
 
 def encoding(audit: Audit, probe: str) -> pd.DataFrame:

@@ -95,7 +95,8 @@ def drawn_design(study: Study) -> Design:
     labels = {OTHER: opinion(name).table["prediction"]} if opinion else {}
     labels["true labels"] = probe.table["expression"]
     faces, encoders = Manifest(pool.assign(expression=happy)), {"drawn": study.model}
-    return Design(faces, probe, "happiness", "ears", "round", encoders, labels, DRAWN_SPLITS, study.options)
+    options = study.options.quick()
+    return Design(faces, probe, "happiness", "ears", "round", encoders, labels, DRAWN_SPLITS, options)
 
 
 def held_out(faces: pd.DataFrame, split: int, seed: int) -> np.ndarray:

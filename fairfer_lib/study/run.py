@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import some_of
 from fairfer_lib.audit.audit import Audit
 from fairfer_lib.audit.inputs import Inputs, read_inputs, with_expressions, with_two_groups
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
@@ -142,6 +143,24 @@ class Study:
         if "prediction" not in audit.test.table:
             raise InputError("the audited model names no classes: add 'classes' to its model file")
         return audit
+
+    def followed(self, table: pd.DataFrame) -> pd.Series:
+        """The row that a chapter follows: the largest for the first probe and attribute, among those that
+        the parameter ``comparison`` names. It lists any of an expression, an attribute, a probe and groups.
+        """
+        rows = table.dropna(subset="estimate")
+        names = rows[["expression", "attribute", "probe", "reference", "group"]].astype(str)
+        for word in filter(
+            None, map(str.strip, (self.parameters.comparison or self.file.comparison).split(","))
+        ):
+            named = names.eq(word).any(axis=1)
+            if named.any():
+                rows, names = rows[named], names[named]
+            elif self.parameters.comparison:
+                choices = some_of(pd.unique(names.to_numpy().ravel("F")), 40)
+                raise InputError(f"comparison: no estimate here is about {word!r}. Choose among {choices}.")
+        rows = rows[(rows[["probe", "attribute"]] == rows.iloc[0][["probe", "attribute"]]).all(axis=1)]
+        return rows.iloc[rows["estimate"].argmax()]
 
     def pseudo_labels(self, probe: str, images: Manifest | None = None) -> pd.DataFrame:
         """Each labelled attribute of the test images, as guessed by a classifier trained on the probe."""

@@ -53,7 +53,7 @@ def test_the_two_parts_make_the_whole_network_and_each_fit_starts_afresh(archite
 
 @pytest.fixture
 def design(monkeypatch):
-    """The attribute shows plainly and the expression is arbitrary, so a few steps learn only the short cut."""
+    """The attribute shows plainly and the expression is arbitrary, so training learns only the short cut."""
     monkeypatch.setattr(planted, "SKEWS", (-1.0, 1.0))
     monkeypatch.setattr(planted, "STEPS", 30)
     monkeypatch.setattr(planted, "PSEUDO_LABEL_STEPS", 30)
