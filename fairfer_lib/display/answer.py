@@ -50,7 +50,7 @@ def headline(found: Sequence[Conclusion], alpha: float) -> tuple[str, str]:
     names = {status: _named(those) for status, those in by_status.items()}
     rest = []
     if names[CONFIRMED]:
-        lead = f"This model is biased by {listed(names[CONFIRMED])}."
+        lead = f"This model is biased with respect to {listed(names[CONFIRMED])}."
         gaps = pd.concat([each.confirmed for each in by_status[CONFIRMED]])
         surest = gaps.nlargest(GAPS_IN_HEADLINE, "ci_low").itertuples()
         rest.append(f"It recognises {', and '.join(_gap(row, alpha) for row in surest)}.")

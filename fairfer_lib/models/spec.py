@@ -120,7 +120,7 @@ class ModelSpec(Settings):
     def untrained(self, seed: int) -> "ModelSpec":
         """The same architecture and input, with random weights and no predictions."""
         if not self.can_be_untrained:
-            raise InputError(f"{self.onnx} is an ONNX file, which cannot be rebuilt with random weights")
+            raise InputError("an ONNX model cannot be rebuilt with random weights")
         return ModelSpec(
             architecture=self.architecture,
             torchvision=self.torchvision,

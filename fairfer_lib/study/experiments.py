@@ -89,14 +89,6 @@ def dia_at(sweep: pd.DataFrame, shares: Sequence[float] | np.ndarray) -> float:
     return float(levels[0] - levels[1])
 
 
-def sweep_line(sweep: pd.DataFrame) -> pd.DataFrame:
-    """DiA as the difference between the two groups' rates moves, about their observed average."""
-    centre = sweep["share"].mean()
-    differences = np.linspace(-1, 1, 5) * min(0.4, 2 * centre, 2 * (1 - centre))
-    values = [dia_at(sweep, [centre + gap / 2, centre - gap / 2]) for gap in differences]
-    return pd.DataFrame({"difference": differences, "DiA": values})
-
-
 def composition_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
     """One comparison's DiA when the test set holds only one of its two groups, beside that group's rate."""
     test = audit.test.table

@@ -1,5 +1,7 @@
 """The controls, against their literal definitions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +10,11 @@ from hypothesis import strategies as st
 from scipy.stats import permutation_test
 from sklearn.metrics.pairwise import cosine_similarity
 
-from fairfer_lib.audit.audit import Audit
+from benchmarks.designs import World
+from fairfer_lib import Audit
+from fairfer_lib.audit.controls import CONTROLS, Control
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.stats import agreement, controls
-from fairfer_lib.stats.inputs import Options
+from fairfer_lib.stats import agreement
 
 SHOWN = ["fear", "happiness", "neutral"]
 
@@ -29,7 +32,7 @@ def faces(rng, size, n_groups=3, tie=0.0):
 def audit_of(seed, size=150, n_groups=3, tie=0.0, shuffles=1):
     rng = np.random.default_rng(seed)
     test, probe = faces(rng, size, n_groups), faces(rng, size, n_groups, tie)
-    return Audit(test, {"probe": probe}, ["coat"], Options(n_permutations=shuffles))
+    return Audit(test, probe, n_permutations=shuffles)
 
 
 def mean_cosine(audit, test, probe):
@@ -37,17 +40,7 @@ def mean_cosine(audit, test, probe):
     return cosine_similarity(*(images.embeddings[images.table.eval(query)] for images, query in sets)).mean()
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 10**6), st.integers(30, 200), st.integers(2, 5))
-def test_balanced_and_composition_parts_add_up_to_dia(seed, size, n_groups):
-    audit = audit_of(seed, size, n_groups)
-    split = audit.split(audit.dia())
-    assert len(split)
-    np.testing.assert_allclose(split["balanced"] + split["composition"], split["estimate"], atol=1e-9)
-    np.testing.assert_allclose(split["balanced"], agreement.along(audit.dia(balanced=True), split), atol=1e-9)
-
-
-@pytest.mark.parametrize("control", ["balanced", "common", "neutral", "centred"])
+@pytest.mark.parametrize("control", ["balanced", "common_mix", "neutral_only", "centred"])
 def test_each_control_equals_its_definition(control):
     audit = audit_of(1, tie=0.4)
     pooled = audit.probes["probe"].table["prediction"].value_counts(normalize=True)
@@ -59,14 +52,13 @@ def test_each_control_equals_its_definition(control):
         if control == "centred":
             overall = np.mean([mean_cosine(audit, f"expression == '{each}'", probe) for each in SHOWN])
             return mean_cosine(audit, test, probe) - overall
-        mix = pooled if control == "common" else {"neutral": 1}
+        mix = pooled if control == "common_mix" else {"neutral": 1}
         return sum(
             share * mean_cosine(audit, test, f"{probe} and prediction == '{name}'")
             for name, share in mix.items()
         )
 
-    options = {"probe_mix": control} if control in ("common", "neutral") else {control: True}
-    for row in audit.dia(**options).itertuples():
+    for row in audit.dia(control).itertuples():
         assert row.estimate == pytest.approx(
             level(row.expression, row.reference) - level(row.expression, row.group)
         )
@@ -75,13 +67,13 @@ def test_each_control_equals_its_definition(control):
 def test_the_common_mix_keeps_its_level_under_a_probe_confound():
     audits = [audit_of(seed, size=400, tie=0.5, shuffles=59) for seed in range(150)]
     assert np.mean([audit.dia()["significant"].any() for audit in audits[:20]]) > 0.9
-    assert np.mean([audit.dia(probe_mix="common")["significant"].any() for audit in audits]) < 0.09
+    assert np.mean([audit.dia("common_mix")["significant"].any() for audit in audits]) < 0.09
 
 
-def test_a_probe_with_no_neutral_face_is_not_estimable_under_that_control():
+def test_a_probe_with_no_neutral_face_says_why_that_control_cannot_run():
     audit = audit_of(2)
     audit = audit.with_rows(probes={"probe": audit.probes["probe"].table["prediction"] != "neutral"})
-    assert audit.dia(probe_mix="neutral")["estimate"].isna().all()
+    assert audit.why_not("neutral_only") == "no probe face is labelled neutral"
 
 
 def audit_at(**angles):
@@ -89,19 +81,24 @@ def audit_at(**angles):
     table = pd.DataFrame({"coat": np.repeat(list(angles), [len(each) for each in angles.values()])})
     turns = np.concatenate(list(angles.values()))
     probe = EmbeddingTable(table, embeddings=np.column_stack([np.cos(turns), np.sin(turns)]))
-    test = EmbeddingTable(pd.DataFrame({"expression": ["joy"] * 2}), embeddings=np.array([[1.0, 0]] * 2))
-    return Audit(test, {"probe": probe}, ["coat"], Options("paper", n_permutations=999))
+    # Of two lengths, or they would be copies. One face of a second expression is too few to give a row.
+    test = [[1, 0], [2, 0], [0, 1]], {"expression": ["calm", "calm", "fear"]}
+    return Audit(test, probe, rule="paper", n_permutations=999)
+
+
+def gaps_at(pairs_of=None, rule="paper", **angles):
+    return audit_at(**angles).with_options(rule=rule).dia(pairs_of=pairs_of).query("expression == 'calm'")
 
 
 def test_a_control_tests_the_findings_own_pair_when_another_group_comes_on_top():
     near, far, noise = 0.9, 1.0, np.linspace(-1, 1, 5)
-    findings = audit_at(a=near + noise / 100, b=far + noise / 100, c=1.3 + noise / 100).dia()
+    findings = gaps_at(a=near + noise / 100, b=far + noise / 100, c=1.3 + noise / 100)
     assert findings["significant"].all() and set(findings["reference"]) == {"a"}
     # The gap between a and b keeps its size but drowns in noise, while c rises clearly above both.
     angles = {"a": near + noise / 3, "b": far + noise / 3, "c": 0.1 + noise / 100}
-    assert audit_at(**angles).dia()["significant"].all()
+    assert gaps_at(**angles)["significant"].all()
 
-    control = audit_at(**angles).dia(pairs_of=findings).set_index("group")
+    control = gaps_at(findings, **angles).set_index("group")
     for group in "bc":
         literal = permutation_test(
             np.cos([angles["a"], angles[group]]), lambda x, y: x.mean() - y.mean(), alternative="greater"
@@ -109,9 +106,7 @@ def test_a_control_tests_the_findings_own_pair_when_another_group_comes_on_top()
         assert control.loc[group, ["estimate", "p_paper"]].tolist() == pytest.approx(
             [literal.statistic, literal.pvalue]
         )
-    outcome = agreement.confirmed(findings, control.reset_index(), 0.05, "paper")
-    assert outcome["controlled"][0] > findings["estimate"][0] / 2
-    assert outcome["survives"].tolist() == [False, False]
+    assert not control["significant"].any()
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)
@@ -119,7 +114,7 @@ def test_a_control_tests_the_findings_own_pair_when_another_group_comes_on_top()
 def test_holding_the_pairs_changes_no_gap_and_no_pair_already_tested(seed, n_groups):
     audit = audit_of(seed, n_groups=n_groups, tie=0.2, shuffles=199)
     plain = audit.dia()
-    free, held = (audit.dia(probe_mix="common", pairs_of=pairs) for pairs in (None, plain))
+    free, held = (audit.dia("common_mix", pairs_of=pairs) for pairs in (None, plain))
     assert held[agreement.PAIR].equals(plain[agreement.PAIR])
     np.testing.assert_allclose(held["estimate"], agreement.along(free, plain), atol=1e-12)
     shared = held[agreement.PAIR].merge(free)
@@ -129,38 +124,34 @@ def test_holding_the_pairs_changes_no_gap_and_no_pair_already_tested(seed, n_gro
 
 def test_a_gap_that_turns_round_is_negative_and_no_finding():
     noise = np.linspace(-0.01, 0.01, 8)
-    findings = audit_at(a=0.5 + noise, b=1 + noise).dia()
-    control = audit_at(a=1 + noise, b=0.5 + noise).with_options(rule="corrected").dia(pairs_of=findings)
+    findings = gaps_at(a=0.5 + noise, b=1 + noise)
+    control = gaps_at(findings, "corrected", a=1 + noise, b=0.5 + noise)
     (row,) = control.itertuples()
     assert row.estimate == pytest.approx(-findings["estimate"][0])
     assert row.p_corrected < 0.05 and not row.significant and row.validated == 0
 
 
-def test_each_probes_findings_meet_that_probes_control():
-    probes = {name: audit_of(seed, tie=0.3).probes["probe"] for seed, name in enumerate("xy")}
-    audit = Audit(audit_of(9).test, probes, ["coat"], Options(n_permutations=1))
-    plain = audit.dia()
-    control = audit.dia(probe_mix="common", pairs_of=plain)
-    outcome = agreement.confirmed(plain, control, 0.05, "corrected")
-    assert outcome["controlled"].tolist() == control["estimate"].tolist()
-
-
 @pytest.mark.parametrize("left", [0, 1])
 def test_a_finding_whose_reference_group_is_gone_is_not_estimable(left):
     noise = np.linspace(-0.01, 0.01, 5)
-    findings = audit_at(a=0.5 + noise, b=1 + noise, c=1.5 + noise).dia()
-    control = audit_at(a=np.full(left, 0.5), b=1 + noise, c=1.5 + noise).dia(pairs_of=findings)
-    assert agreement.confirmed(findings, control, 0.05, "paper").isna().all(axis=None)
+    findings = gaps_at(a=0.5 + noise, b=1 + noise, c=1.5 + noise)
+    control = gaps_at(findings, a=np.full(left, 0.5), b=1 + noise, c=1.5 + noise)
+    assert agreement.along(control, findings).isna().all()
 
 
-def test_balanced_rows_cut_each_expression_to_its_smallest_group():
-    table = audit_of(3).test.table
-    rows = controls.balanced_rows(table["expression"], table["coat"], np.random.default_rng(0))
-    before, after = (pd.crosstab(each["expression"], each["coat"]) for each in (table, table.iloc[rows]))
-    assert after.eq(before.min(axis=1), axis=0).all(axis=None)
+@pytest.mark.parametrize(("minority", "estimable"), [(1, False), (2, True), (5, True)])
+def test_a_few_minority_images_make_the_balanced_control_unsure_and_not_wrong(minority, estimable):
+    rng, world = np.random.default_rng(0), World(test=400, expressions=2, minority=minority)
+    tables = [Audit(*world.draw(rng), n_permutations=59).dia("balanced") for _ in range(30)]
+    assert {table["estimate"].notna().all() for table in tables} == {estimable}
+    assert sum(table["significant"].any() for table in tables) <= 3
 
 
-def test_the_bootstrap_draws_whole_subjects():
-    table = pd.DataFrame({"subject": np.repeat(list("abcdefgh"), 3)})
-    counts = np.bincount(controls.bootstrap_rows(table, np.random.default_rng(0)), minlength=24).reshape(8, 3)
-    assert (counts == counts[:, :1]).all() and counts.sum() == 24 and counts.max() > 1
+def test_a_new_control_is_one_entry(monkeypatch, tmp_path):
+    control = Control("swapped sets", "Only for this test.", lambda each: [replace(each, centred=True)])
+    monkeypatch.setitem(CONTROLS, "swapped", control)
+    audit = audit_of(1)
+    rows = audit.table.set_index("control")
+    assert rows.loc["swapped", "estimate"].tolist() == rows.loc["centred", "estimate"].tolist()
+    audit.save(tmp_path)
+    assert "Only for this test." in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -17,7 +17,7 @@ from fairfer_lib.book.checks import check
 from fairfer_lib.cli import main
 
 # Written by release 0dedfcf's mystery(0, 1), with 280 test and 140 probe images of 9 values.
-RELEASED = Path(__file__).with_name("fixtures") / "case_0dedfcf"
+RELEASED = Path(__file__).parents[1] / "stored_by_0dedfcf" / "case"
 
 
 @pytest.fixture(scope="module")

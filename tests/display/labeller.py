@@ -1,5 +1,10 @@
 """Use a labelling page as a person would."""
 
+import base64
+from io import BytesIO
+
+from PIL import Image
+
 
 def open_sheet(browser, path, **options):
     """The page in a browser profile of its own, with no network."""
@@ -11,6 +16,11 @@ def open_sheet(browser, path, **options):
 
 def choices(page):
     return page.locator("#choices button").evaluate_all("buttons => buttons.map(button => button.value)")
+
+
+def shade_shown(page):
+    picture = base64.b64decode(page.get_attribute("#face", "src").partition(",")[2])
+    return Image.open(BytesIO(picture)).getpixel((0, 0))[0]
 
 
 def label(page, answers):

@@ -1,6 +1,3 @@
-import base64
-from io import BytesIO
-
 import pandas as pd
 import pytest
 from PIL import Image
@@ -8,7 +5,7 @@ from PIL import Image
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.answers import read_answers
 from fairfer_lib.display.labelling import labelling_page
-from tests.display.labeller import choices, download, label, open_sheet
+from tests.display.labeller import choices, download, label, open_sheet, shade_shown
 
 NAMES = ["happy/zoë.png", "=1+1.png", "0012", 'a, "b".png']
 SHADES = [0, 80, 160, 240]
@@ -19,11 +16,6 @@ def write_page(path, shades=SHADES):
     faces = [(name, Image.new("L", (48, 48), shade)) for name, shade in zip(NAMES, shades, strict=True)]
     path.write_text(labelling_page(faces, QUESTIONS, "round 1.csv"), encoding="utf-8")
     return path
-
-
-def shade_shown(page):
-    picture = base64.b64decode(page.get_attribute("#face", "src").partition(",")[2])
-    return Image.open(BytesIO(picture)).getpixel((0, 0))[0]
 
 
 def rows_in(path):

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.optimize import brentq
 from sklearn.metrics.pairwise import cosine_similarity
 
+from benchmarks.designs import World
 from fairfer_lib import dia
 from fairfer_lib._utils.errors import InputError
 
@@ -74,8 +76,14 @@ def test_paper_p_values_agree_with_scipy(sizes, tolerance):
         assert row.p_paper == pytest.approx(expected.pvalue, abs=tolerance)
 
 
+def without_test_spread(data):
+    """Each expression's test images point one way. Their lengths differ, or they would be copies."""
+    same = data["test_embeddings"][::8].repeat(8, axis=0)
+    return data | {"test_embeddings": same * np.arange(1, 25)[:, None]}
+
+
 def test_corrected_p_values_agree_with_enumerating_every_regrouping():
-    data = inputs(sizes=(3, 3, 4), shift=1)
+    data = without_test_spread(inputs(sizes=(3, 3, 4), shift=1))
     scores = {e: np.concatenate([literal_scores(data, e, g) for g in "abc"]) for e in ("joy", "fear", "calm")}
     splits = [
         [list(first), list(second), sorted(set(range(10)) - {*first, *second})]
@@ -84,26 +92,42 @@ def test_corrected_p_values_agree_with_enumerating_every_regrouping():
     ]
     members = {name: np.array([split[index] for split in splits]) for index, name in enumerate("abc")}
 
-    def statistic(expression, pair):
-        welch = stats.ttest_ind(
-            *(scores[expression][members[name]] for name in pair), axis=1, equal_var=False
-        )
-        shrink = (8 * welch.df + 1) / (8 * welch.df + 3)
-        return shrink * np.sqrt(welch.df * np.log(1 + welch.statistic**2 / welch.df))
+    def normal(t, df):
+        return (8 * df + 1) / (8 * df + 3) * np.sqrt(df * np.log(1 + t**2 / df))
 
-    maxima = np.max([statistic(e, pair) for e in scores for pair in combinations("abc", 2)], axis=0)
+    def shuffled(expression, pair):
+        sides = (scores[expression][members[name]] for name in pair)
+        welch = stats.ttest_ind(*sides, axis=1, equal_var=False)
+        return normal(welch.statistic, welch.df)
+
+    def margin(z, sides):
+        quantiles = [brentq(lambda t, x=x: normal(t, len(x) - 1) - z, 0, 1e12) for x in sides]
+        return np.hypot(*(t * stats.sem(x) for t, x in zip(quantiles, sides, strict=True)))
+
+    maxima = np.max([shuffled(e, pair) for e in scores for pair in combinations("abc", 2)], axis=0)
     for row in dia(**data, n_permutations=50_000).itertuples():
-        observed = statistic(row.expression, (row.reference, row.group))[0]
-        assert row.p_corrected == pytest.approx((maxima >= observed - 1e-9).mean(), abs=0.007)
+        sides = [literal_scores(data, row.expression, name) for name in (row.reference, row.group)]
+        observed = brentq(lambda z, sides=sides, gap=row.estimate: margin(z, sides) - gap, 1e-6, 6)
+        expected = max((maxima >= observed).mean(), 2 * stats.norm.sf(observed))
+        assert row.p_corrected == pytest.approx(expected, abs=0.007)
 
 
-def test_interval_is_welchs_when_the_test_set_has_no_spread():
-    data = inputs()
-    data["test_embeddings"] = data["test_embeddings"][::8].repeat(8, axis=0)
+def test_interval_is_banerjees_when_the_test_set_has_no_spread():
+    data = without_test_spread(inputs())
     for row in dia(**data, n_permutations=1, alpha=0.1).itertuples():
-        samples = (literal_scores(data, row.expression, name) for name in (row.reference, row.group))
-        expected = stats.ttest_ind(*samples, equal_var=False).confidence_interval(0.9)
-        assert (row.ci_low, row.ci_high) == pytest.approx(tuple(expected))
+        sides = (literal_scores(data, row.expression, name) for name in (row.reference, row.group))
+        margin = np.hypot(*(stats.t.ppf(0.95, len(x) - 1) * stats.sem(x) for x in sides))
+        assert (row.ci_low, row.ci_high) == pytest.approx((row.estimate - margin, row.estimate + margin))
+
+
+def test_chance_in_the_test_sets_mix_is_no_finding_for_the_corrected_rule():
+    rng, alarms = np.random.default_rng(0), []
+    for seed in range(200):
+        (z, test), (z_probe, probe) = World(test=140, probe=1000).draw(rng)
+        table = dia(z, test["expression"], z_probe, probe["group"], n_permutations=99, seed=seed)
+        alarms.append((table[["p_corrected", "p_paper"]] <= 0.05).any())
+    corrected, paper = np.mean(alarms, axis=0)
+    assert corrected <= 0.065 and paper > 0.9
 
 
 def test_copies_of_a_subjects_image_add_no_evidence():
@@ -113,7 +137,8 @@ def test_copies_of_a_subjects_image_add_no_evidence():
     columns = ["estimate", "ci_low", "ci_high", "p_corrected"]
     once, five_times = dia(**data), dia(**copied, **subjects)
     pd.testing.assert_frame_equal(once[columns], five_times[columns], atol=1e-6)
-    assert (dia(**copied)["ci_low"] > once["ci_low"]).all()
+    with pytest.warns(UserWarning, match="exact copies"):
+        pd.testing.assert_frame_equal(once[columns], dia(**copied)[columns], atol=0.02)
 
 
 def test_identical_embeddings_have_p_of_one():
@@ -126,7 +151,7 @@ def test_identical_embeddings_have_p_of_one():
 
 def test_p_is_never_zero():
     table = dia(**inputs(sizes=(200, 200), shift=10), n_permutations=99)
-    assert (table[["p_paper", "p_corrected"]] == 0.01).all(axis=None)
+    assert table[["p_paper", "p_corrected"]].min().tolist() == [0.01, 0.01]
 
 
 def test_rule_decides_only_significance_and_validated_values():

@@ -11,6 +11,7 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib.stats.inputs import Options
 from fairfer_lib.study import experiments
 from fairfer_lib.study.file import Backbone
+from fairfer_lib.study.run import Study
 
 
 def faces(counts, **more):
@@ -39,7 +40,7 @@ def audit():
 
 @pytest.fixture(scope="module")
 def glee(audit):
-    return experiments.largest(audit.dia())
+    return audit.dia().nlargest(1, "estimate").iloc[0]
 
 
 def test_the_largest_gap_has_a_part_from_each_mix(glee):
@@ -51,7 +52,7 @@ def test_the_followed_comparison_is_the_one_named(audit):
     def followed(parameter, in_file=""):
         study = SimpleNamespace(parameters=SimpleNamespace(comparison=parameter))
         study.file = SimpleNamespace(comparison=in_file)
-        return experiments.followed(study, audit.dia())["expression"]
+        return Study.followed(study, audit.dia())["expression"]
 
     assert [followed(""), followed("calm, coat", "glee"), followed("", "calm")] == ["glee", "calm", "calm"]
     with pytest.raises(InputError, match="no estimate here is about 'rage'"):
@@ -64,9 +65,7 @@ def test_the_probe_sweep_leaves_the_test_mix_when_the_shares_are_equal(audit, gl
     expected = [[0.8, 1.375, 1.875], [0.4, 1.125, 1.625]]
     np.testing.assert_allclose(sweep[["share", "none", "all"]].astype(float), expected, atol=1e-3)
     assert experiments.dia_at(sweep, sweep["share"].to_numpy()) == pytest.approx(glee["estimate"], abs=1e-6)
-    line = experiments.sweep_line(sweep)
-    np.testing.assert_allclose(line["difference"], [-0.4, -0.2, 0, 0.2, 0.4])
-    np.testing.assert_allclose(line["DiA"], 0.25 + line["difference"] / 2, atol=1e-3)
+    assert experiments.dia_at(sweep, [0.6, 0.6]) == pytest.approx(0.25, abs=1e-3)
 
 
 def test_the_composition_sweep_gives_each_groups_dia_and_recall(audit, glee):
@@ -90,29 +89,6 @@ def test_a_whole_probe_finds_everything_again_and_a_few_faces_do_not(audit):
     assert rows.loc[200, "findings"] == audit.dia()["significant"].sum() > 0
     assert list(rows.loc[200, ["same sign", "found again"]]) == [1, 1]
     assert rows.loc[6, "found again"] < 0.3
-
-
-def test_l1_skips_wrong_references_and_scores_silence_on_the_same_cases():
-    def table(references, estimates, p):
-        others = ["b" if name == "a" else "a" for name in references]
-        columns = {"reference": list(references), "group": others, "estimate": estimates}
-        return pd.DataFrame(columns).assign(
-            attribute="coat", expression=list("xyz"), p_paper=p, p_corrected=1
-        )
-
-    truth = table("aaa", [0.3, 0.2, 0.1], [0.01, 0.01, 0.5])
-    method = table("aba", [0.25, 0.2, 0.07], 0.01)
-    (row,) = experiments.l1_scores({"method": method}, truth, "paper", 0.05).to_dict("records")
-    assert row == {
-        "method": "method",
-        "rule": "paper",
-        "L1": pytest.approx((0.05 + 0.07) / 2),
-        "silence, same cases": pytest.approx((0.3 + 0) / 2),
-        "wrong references": 1,
-        "cases": 3,
-        "wrong where significant": 1,
-        "significant cases": 2,
-    }
 
 
 def test_each_backbone_keeps_its_own_gaps_and_all_are_corrected_together(monkeypatch):

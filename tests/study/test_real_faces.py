@@ -12,13 +12,14 @@ from fairfer_lib.study.run import Study
 pytestmark = pytest.mark.slow
 
 
-def audit_of(name, real_faces, *probes):
-    return Study(Parameters(study=name, data=str(real_faces), n_permutations=99)).audit(None, *probes)
+def audit_of(name, real_faces, overrides=""):
+    parameters = Parameters(study=name, data=str(real_faces), n_permutations=999, overrides=overrides)
+    return Study(parameters).audit()
 
 
 def test_fer2013_accuracy_and_associations(real_faces, reference_data):
     audit = audit_of("fer2013", real_faces)
-    assert experiments.accuracy(audit) == pytest.approx(0.6715, abs=3 / 3589)
+    assert audit.accuracy.overall == pytest.approx(0.6715, abs=3 / 3589)
     expected = pd.read_csv(reference_data / "expected" / "association.csv")
     for (probe, attribute), rows in expected.groupby(["probe", "attribute"]):
         rows = rows.set_index(["expression", "group"])
@@ -32,7 +33,7 @@ def test_fer2013_accuracy_and_associations(real_faces, reference_data):
 
 
 def test_lfw_counts_gaps_and_controls(real_faces):
-    audit = audit_of("lfw-smile", real_faces, "utkface")
+    audit = audit_of("lfw-smile", real_faces, "probes={utkface: {path: utkface}}")
     test, table = audit.test.table, audit.dia()
     correct = (test["prediction"] == test["expression"]).groupby([test["expression"], test["gender"]])
     assert correct.size().tolist() == [336, 2077, 472, 1007]
@@ -48,7 +49,7 @@ def test_lfw_counts_gaps_and_controls(real_faces):
             expected, abs=0.002
         )
 
-    sweep = experiments.probe_sweep(audit, experiments.largest(table))
+    sweep = experiments.probe_sweep(audit, table.nlargest(1, "estimate").iloc[0])
     assert sweep["share"].tolist() == pytest.approx([0.58, 0.40], abs=0.01)
     swept = [experiments.dia_at(sweep, shares) for shares in ([0.6, 0.3], [0.45, 0.45], [0.3, 0.6])]
     assert swept == pytest.approx([0.088, 0.005, -0.078], abs=0.002)

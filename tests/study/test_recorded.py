@@ -2,9 +2,11 @@ import pandas as pd
 import pytest
 
 from fairfer_lib.cli import main
+from fairfer_lib.stats.scoring import score
 from fairfer_lib.study import recorded
 from fairfer_lib.study.evidence import gather
 from fairfer_lib.study.parameters import Parameters
+from fairfer_lib.study.planted import beside_truth
 from fairfer_lib.study.run import Study
 from tests.small import SMALL_DRAWN
 
@@ -16,7 +18,7 @@ def test_what_is_recorded_reads_back_as_it_was_gathered(tmp_path, monkeypatch):
     monkeypatch.setattr(recorded, "RECORDED", tmp_path)
     assert main(["record", "--data", "data", "--out", str(tmp_path)]) == 0
     expected, stored = (
-        gather(Study(Parameters(**small)), every_control=True),
+        gather(Study(Parameters(**small))),
         recorded.recorded_runs()[recorded.MAIN_RUN],
     )
     assert stored.keys() == expected.keys()
@@ -29,7 +31,14 @@ def test_the_committed_results_cover_every_run_and_control():
     runs = recorded.recorded_runs()
     assert runs.keys() == recorded.RUNS.keys()
     for evidence in runs.values():
-        assert {"none", "common mix", "untrained 3", "ImageNet only"} <= set(
-            evidence["comparisons"]["control"]
-        )
+        rows = evidence["comparisons"]
+        assert {"none", "common_mix", "neutral_only", "centred", "tighter_crop"} <= set(rows["control"])
+        assert "own" not in set(rows["probe_labels"])
     assert not recorded.recorded_provenance()["commit"].endswith("dirty")
+
+
+def test_the_committed_scores_follow_from_the_committed_answers():
+    answers, scores = recorded.recorded_planted()
+    assert len(answers.groupby(["encoder", "split", "skew"])) >= 30
+    pd.testing.assert_frame_equal(score(beside_truth(answers)), scores, rtol=1e-4)
+    assert not recorded.recorded_provenance("planted")["commit"].endswith("dirty")

@@ -2,7 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fairfer_lib.report import measures
+
+from fairfer_lib.models import encoders
 
 
 def test_npy_with_numbered_classes_and_missing_labels(audit, faces, tmp_path):
@@ -76,7 +77,7 @@ def on_images(audit, tmp_path, monkeypatch):
     (tmp_path / "misspelt.yml").write_text("attributes: {gender: {grups: {}}}")
     (tmp_path / "absent.yml").write_text("attributes: {gendre: {}}")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(measures, "embed", lambda *_: pytest.fail("images were embedded"))
+    monkeypatch.setattr(encoders, "embed", lambda *_, **__: pytest.fail("images were embedded"))
     return lambda flags: audit(tmp_path, tmp_path, *flags.split())
 
 
@@ -94,7 +95,7 @@ def on_images(audit, tmp_path, monkeypatch):
         ("--predictions a", "names each class once"),
         ("--predictions a=happy,a=sad", "names each class once"),
         ("--predictions a=hapy", "leads to hapy"),
-        ("--predictions c=happy", "not among the model's"),
+        ("--attribute gender --predictions c=happy", "not among the model's"),
         ("--groups misspelt.yml", "grups: unknown name"),
         ("--groups absent.yml", "names gendre"),
     ],
@@ -109,9 +110,12 @@ def test_images_need_a_model(on_images):
     assert "give --model" in on_images("--attribute gender").error
 
 
-def test_a_misspelt_flag_is_refused(on_images):
+@pytest.mark.parametrize(
+    "flags", ["--alpah 0.1", "--alpha 0.1 --alpha 0.2", "--test other", "--seed 0 --seed 1"]
+)
+def test_a_flag_that_would_be_dropped_is_refused(on_images, flags):
     with pytest.raises(SystemExit, match="2"):
-        on_images("--alpah 0.1")
+        on_images(flags)
 
 
 def test_a_clash_in_out_is_refused_before_embedding(on_images, tmp_path):
@@ -145,3 +149,37 @@ def test_excluded_images_leave_embedding_tables_too(audit, faces, tmp_path):
 
 def test_an_embedding_table_takes_no_other_labels(audit, faces, tmp_path):
     assert "drop --format and --labels" in audit(faces(), faces(), "--labels", tmp_path).error
+
+
+def test_an_expression_that_is_never_predicted_is_all_errors(audit, faces, tmp_path):
+    test = faces()
+    labels = test.table.assign(expression=test.table["expression"].mask(test.table.index % 4 == 0, "fear"))
+    labels.to_csv(tmp_path / "mine.csv", index=False)
+    np.save(tmp_path / "mine.npy", test.embeddings)
+    assert "Accuracy: 75.0% of 240 images" in audit(tmp_path / "mine.npy", faces()).printed
+
+
+def test_copies_are_one_subject(audit, faces):
+    probe = faces(happy=(3, 3), neutral=(0, 0), lean=0.1)
+    once, often = (audit(faces(), probe.select(np.arange(6).repeat(n)), out=f"{n}") for n in (1, 10))
+    assert "54 images repeat another" in often.printed and "repeat another" not in once.printed
+    ends = [done.results[["ci_low", "ci_high"]] for done in (once, often)]
+    np.testing.assert_allclose(*ends, atol=0.005)
+
+
+def test_sets_that_share_images_or_people_get_a_warning(audit, faces):
+    same, names = faces(), {"subject": [f"person {number // 2}" for number in range(240)]}
+    assert "share 240 images" in audit(same, same).printed
+    assert "share 120 subject names" in audit((same, names), (faces(), names)).printed
+    assert " share " not in audit(same, faces()).printed
+
+
+def test_logits_get_a_warning(audit, faces):
+    test, probe = (replace(each, embeddings=each.embeddings[:, :2]) for each in (faces(), faces()))
+    assert "look like logits" in audit(test, probe).printed
+    assert (
+        "look like logits"
+        not in audit(
+            *(replace(each, embeddings=each.embeddings[:, 2:]) for each in (faces(), faces()))
+        ).printed
+    )

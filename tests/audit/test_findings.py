@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from fairfer_lib.report.findings import BALANCE_MARK, MIX_MARK
 
 import fairfer_lib
 from fairfer_lib.stats.table import COLUMNS
@@ -25,20 +24,18 @@ def test_planted_bias_is_reported_as_the_library_measures_it(audit, faces):
         *("survives_balancing", "format_version"),
     ]
     assert set(done.results["format_version"]) == {1}
-    assert done.marks("happiness") == []
-    for said in (done.text, done.printed):
-        assert "“happiness” nearer to “female” faces than to “male” faces" in said
-        assert "Composition cannot be checked" in said
-        assert "untrained-encoder control was not run on probe" in said
-    assert "model-labelled" in done.text
-    assert "can also remove real bias" in done.text
+    assert "“happiness” nearer to “female” faces than to “male” faces" in done.text
+    assert done.printed.startswith(
+        "This audit cannot say whether the model is biased. Gender was not measured"
+    )
+    assert "Untrained encoders: it needs the test set and the probe as images" in done.text
 
 
-def test_a_finding_whose_interval_includes_zero_says_so(audit, faces):
-    # Shuffles hold this tiny test set fixed, and only the interval carries its sampling error.
-    done = audit(faces(happy=(2, 1), neutral=(1, 2)), faces())
-    assert done.row("dia", "happiness").ci_low < 0
-    assert "Although it is significant, its interval includes zero" in done.text
+def test_chance_in_a_tiny_test_set_is_no_finding(audit, faces):
+    sets = faces(happy=(2, 1), neutral=(1, 2)), faces()
+    row = audit(*sets).row("dia", "happiness")
+    assert row.ci_low < 0 and row.p_paper < 0.01 and not row.significant
+    assert "Although it is significant, its interval includes zero" in audit(*sets, "--rule", "paper").text
 
 
 def test_a_fair_model_has_no_findings(audit, faces):
@@ -48,29 +45,34 @@ def test_a_fair_model_has_no_findings(audit, faces):
     assert "0 findings in 2 comparisons" in done.printed
 
 
-@pytest.mark.parametrize("changes", [PREDICTED_ONLY, {"prediction": None}])
-def test_a_probe_in_which_women_smile_more_is_marked(audit, faces, changes):
-    done = audit(faces(), (faces(happy=(90, 30), neutral=(30, 90)), changes))
+@pytest.mark.parametrize(("lean", "survives"), [(0, False), (0.15, True)])
+def test_the_common_mix_is_judged_by_its_own_test(audit, faces, lean, survives):
+    done = audit(faces((400, 400), (400, 400)), faces(happy=(270, 90), neutral=(90, 270), lean=lean))
     row = done.row("dia", "happiness")
-    assert row.significant
-    assert abs(row.common_mix) < row.estimate / 10
-    assert done.marks("happiness") == [MIX_MARK]
-    assert "of it depends on the probe's expression mix" in done.printed
-    assert ("model-labelled" in done.text) == (changes == PREDICTED_ONLY)
+    assert row.significant and abs(row.common_mix) < row.estimate / 2
+    assert row.survives_common_mix == survives
+    assert ("so it holds" in done.under("Common probe mix", "happiness")) == survives
 
 
-def test_a_test_set_in_which_women_smile_more_is_marked(audit, faces):
+def test_the_models_own_labels_give_no_verdict(audit, faces):
+    done = audit(faces(), (faces(happy=(90, 30), neutral=(30, 90)), PREDICTED_ONLY))
+    row = done.row("dia", "happiness")
+    assert abs(row.common_mix) < row.estimate / 10 and pd.isna(row.survives_common_mix)
+    assert "nothing follows" in done.under("Common probe mix", "happiness")
+    assert "model-labelled" in done.text and "--probe-model" in done.text
+
+
+def test_a_test_set_in_which_women_smile_more_is_told_from_bias(audit, faces):
     done = audit(faces(happy=(110, 10), neutral=(10, 110)), faces(happy=(200, 200), neutral=(200, 200)))
     row = done.row("dia", "happiness")
     assert row.balanced + row.composition == pytest.approx(row.estimate)
-    assert done.marks("happiness") == [BALANCE_MARK]
+    assert "not significant" in done.under("Balanced test set", "happiness") and not row.survives_balancing
 
 
 def test_a_probe_without_expressions_is_not_passed_as_checked(audit, faces):
     done = audit(faces(), (faces(lean=0.6), {"expression": None, "prediction": None}))
     assert done.results["survives_common_mix"].isna().all()
-    assert "expression-mix control was not run on probe" in done.text
-    assert "could not be checked against the probe's expression mix" in done.text
+    assert "Common probe mix: it needs an expression for every probe image" in done.text
 
 
 def test_labels_on_some_rows_give_deo_and_the_split(audit, faces):
@@ -82,11 +84,10 @@ def test_labels_on_some_rows_give_deo_and_the_split(audit, faces):
     }
     done = audit((test, changes), faces())
     row = done.row("deo", "happiness")
-    assert (row.reference, row.estimate, row.n_reference, row.n_group) == ("female", 0.5, 30, 30)
+    assert (row.reference, row.n_reference, row.n_group) == ("female", 30, 30)
+    assert row.estimate == pytest.approx(0.5, abs=0.02)
     assert done.results.query("measure == 'dia'")["balanced"].notna().all()
-    assert "by 50.0 percentage points" in done.text
-    assert "no label for 120 images" in done.text
-    assert "Composition cannot be checked" not in done.text
+    assert "Estimated from labels for 120 of 240 test images" in done.text
 
 
 @pytest.mark.parametrize("men", [0, 1])
@@ -94,9 +95,9 @@ def test_an_empty_or_single_image_cell_is_not_estimable(audit, faces, men):
     done = audit(faces(happy=(60, men)), faces())
     row = done.row("deo", "happiness")
     assert np.isnan([row.estimate, row.ci_low, row.ci_high, row.validated]).all()
-    assert f"deo – gender happiness female male 60 {men} {60 + men}" in done.text
-    assert np.isnan(done.row("dia", "happiness").composition) == (men == 0)
-    assert ("Composition cannot be checked for gender in happiness" in done.text) == (men == 0)
+    assert f"gender happiness female male 60 {men} {60 + men}" in done.text
+    assert np.isnan(done.row("dia", "happiness").composition)
+    assert "1 comparison had too few labelled faces" in done.text
 
 
 def test_nothing_estimable_still_gives_a_report(audit, faces):
@@ -148,7 +149,7 @@ def test_a_model_with_one_answer_is_near_chance(audit, faces, answer):
     test = replace(faces(), provenance={"classes": ["happiness", "neutral", "fear"]})
     done = audit((test, {"prediction": answer}), faces())
     assert "normalisation" in done.text
-    assert ("DEO was not computed for gender" in done.text) == (answer == "fear")
+    assert ("Gender was not measured" in done.text) == (answer == "fear")
 
 
 def test_other_classes_keep_dia_and_the_advice_can_be_followed(audit, faces):

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 import timm
 import torch
-from fairfer_lib.report.findings import UNTRAINED_MARK
 from PIL import Image
 
+from fairfer_lib import Audit
 from fairfer_lib.cli import main
 from tests import replicas
 
@@ -61,7 +61,27 @@ def test_timm_onnx_and_stored_embeddings_give_one_table(audit, tmp_path, monkeyp
         )
     assert "an ONNX model cannot be rebuilt with random weights" in by_onnx.text
     # Colour alone ties happy to female here, and any network sees colour.
-    assert by_timm.marks("happiness") == [UNTRAINED_MARK]
+    assert "3 of 3 show it too" in by_timm.under("Untrained encoders", "happiness")
+
+    options = {"size": 32, "mean": 0.5, "std": 0.5, "classes": ["happy", "sad"]}
+    in_hand = Audit(*sets, (model, options), n_permutations=199)
+    assert "untrained" in set(in_hand.table["control"])
+    np.testing.assert_allclose(in_hand.dia()["estimate"], by_timm.results["estimate"][:2], atol=1e-5)
+
+    with torch.no_grad():
+        model.fc.bias[0] += 1000
+    torch.save(model.state_dict(), tmp_path / "glad.pt")
+    (glad := tmp_path / "glad.yml").write_text(f"architecture: test_resnet\ncheckpoint: glad.pt\n{SETTINGS}")
+    both = audit(*sets, "--model", timm_file, "--model", glad, out="both")
+    assert both.results.groupby("model").size().to_dict() == {"glad": 4, "timm": 4}
+    accuracy = pd.read_csv(both.out / "differences.csv").iloc[0]
+    assert accuracy["estimate"] == pytest.approx(0.5 - in_hand.accuracy.overall)
+
+    labels = sets[1] / "labels.csv"
+    pd.read_csv(labels).drop(columns="expression").to_csv(labels, index=False)
+    for second, source in (timm_file, "own"), (glad, "probe_model"):
+        done = audit(*sets, "--model", timm_file, "--probe-model", second)
+        assert set(pd.read_csv(done.out / "table.csv")["probe_labels"].dropna()) == {source}
 
 
 def test_hu_labels_and_a_damaged_image_need_no_other_command(audit, tmp_path):

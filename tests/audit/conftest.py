@@ -57,10 +57,10 @@ class Outcome:
         (row,) = rows.itertuples()
         return row
 
-    def marks(self, expression):
-        """The marks on the one DiA finding about this expression."""
+    def under(self, control, expression):
+        """What the report says that a control makes of the one DiA finding about this expression."""
         (item,) = [item for item in self.page.select("li") if f"places “{expression}”" in item.text]
-        return [mark.text for mark in item.select(".mark")]
+        return next(title.next_sibling for title in item.select("b") if title.text == f"{control}:")
 
 
 @pytest.fixture
@@ -82,7 +82,8 @@ def audit(tmp_path, capsys, monkeypatch, request):
     def run(test, probe, *flags, second=None, out="out"):
         arguments = ["audit", "--test", stored(test, "test"), "--probe", stored(probe, "probe")]
         arguments += ["--probe", stored(second, "second")] if second else []
-        arguments += ["--out", tmp_path / out, "--n-permutations", 199, *flags]
+        shuffles = [] if "--n-permutations" in flags else ["--n-permutations", 199]
+        arguments += ["--out", tmp_path / out, *shuffles, *flags]
         status = main([str(argument) for argument in arguments])
         return Outcome(status, *capsys.readouterr(), tmp_path / out)
 

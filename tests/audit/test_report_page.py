@@ -1,5 +1,7 @@
 import pytest
 
+from tests.book import geometry
+
 AWKWARD = {"female": "<b>x</b>", "male": "=1+1", "happiness": "{{x}}", "neutral": "</script><b>y"}
 
 
@@ -16,15 +18,14 @@ def test_labels_stay_text(awkward):
 
 
 @pytest.mark.slow
-def test_charts_draw_on_a_phone_with_no_outside_request(awkward, browser):
+@pytest.mark.parametrize("width", geometry.WIDTHS)
+def test_charts_fit_with_no_outside_request(awkward, browser, width):
     address, requests, errors = (awkward.out / "report.html").as_uri(), [], []
-    page = browser.new_page(viewport={"width": 375, "height": 700}, offline=True)
+    page = browser.new_page(viewport={"width": width, "height": 700}, offline=True)
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
     page.goto(address)
-    page.wait_for_function("!document.querySelector('.fairfer-chart:not([data-drawn])')")
+    assert geometry.faults_in_use(page) == []
     drawn = page.locator(".fairfer-chart[aria-label] svg.marks").all_text_contents()
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert len(drawn) == 4
-    assert "{{x}}: <b>x</b> − =1+1" in drawn[0]
+    assert len(drawn) == 4 and "{{x}}:" in drawn[1] and "<b>x</b>" in drawn[1]
     assert (requests, errors) == ([address], [])

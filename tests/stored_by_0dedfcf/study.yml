@@ -1,0 +1,8 @@
+version: 1
+title: My model
+test: {path: test.csv}
+probes:
+  mine: {path: probe.csv}
+attributes:
+  ears: {}
+model: model/model.yml
