@@ -40,6 +40,7 @@ parts:
       - file: book/glossary
       - file: book/paper
       - file: book/references
+      - file: book/kit
       - file: book/instructors
       - file: book/status
   - caption: Manual

@@ -89,8 +89,6 @@ page.bullets(f"{name}: {note}" for name in sets for note in sets[name].notes)
 if run.file.test.drawn:
     page.faces(sets["test set"].table, "expression")
     page.say("These faces are drawn,", "and their attributes are invented.")
-else:
-    page.say("The test images are not shown.", "They are not this book's to publish.")
 if dials := run.file.dials:
     page.say(
         "Three dials set the truth.",

@@ -131,7 +131,7 @@ page.needs_that(len(findings), "a finding of the audited model")
 
 # %%
 page.needs_that(
-    not brief.why_not("untrained"), "a model that can be rebuilt with random weights"
+    not brief.why_not("untrained"), "images, and a model with random weights"
 )
 
 # %% [markdown]

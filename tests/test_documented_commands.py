@@ -28,7 +28,7 @@ fairfer() {{
     *--study*) command fairfer "$@" "${{small[@]}}" -p overrides "{ONE_EPOCH}; {FEW_SEEDS}" ;;
     book*) command fairfer "$@" "${{small[@]}}" -p overrides "{SMALL_DRAWN}" ;;
     train*) command fairfer "$@" --architecture test_resnet --no-pretrained --epochs 1 ;;
-    record*) ;;  # It needs the real faces; tests/study/test_recorded.py runs it on drawn ones.
+    record*|planted*|'get '*) ;;  # They need the real faces or the network. Their own tests use stand-ins.
     *) command fairfer "$@" ;;
   esac
 }}
@@ -109,8 +109,8 @@ def test_the_papers_studies_run_every_experiment(folder, study):
 def test_a_study_without_labels_says_what_it_lacks(folder):
     validation = page(folder, "fer2013", "05_validation")
     assert "needs demographic labels on the test set" in validation and "What to see" not in validation
-    assert 'id="one-number-for-agreement"' in validation
-    assert "cannot be confirmed" in page(folder, "fer2013", "15_verdict")
+    assert 'id="scoring-the-methods"' in validation
+    assert "cannot say whether the model is biased" in page(folder, "fer2013", "15_verdict")
 
 
 def test_the_student_edition_holds_no_solution(folder):
@@ -119,7 +119,7 @@ def test_the_student_edition_holds_no_solution(folder):
     solutions = [
         cell for name in chapter_names() for cell in read_chapter(name).cells if tagged(cell, "solution")
     ]
-    assert len(solutions) == text.count('class="exercise admonition"') == 48
+    assert len(solutions) == text.count('class="exercise admonition"') == 54
     assert [cell.source for cell in solutions if cell.source[:45] in text] == []
     assert 'class="solution' not in text and not (site / "book" / "instructors.html").exists()
 

@@ -19,6 +19,7 @@ from fairfer_lib._utils.wording import counted
 from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter
 from fairfer_lib.book.execute import execute_all
 from fairfer_lib.book.exercises import for_students, without_solutions
+from fairfer_lib.book.kit import write_kit
 from fairfer_lib.book.layout import as_page, not_run
 from fairfer_lib.book.reuse import KeptOutputs
 from fairfer_lib.book.status import status_page
@@ -42,6 +43,7 @@ def build_book(
     to_run = [find_chapter(only)] if only else chapter_names()
     study = Study(parameters)
     study.check()
+    study.check_architectures()
     expected = [
         "index.html",
         *(f"notebooks/{name}.{kind}" for name in chapter_names() for kind in ("html", "ipynb")),
@@ -61,6 +63,8 @@ def build_book(
             page = as_page(name, executed[name], download) if name in executed else not_run(notebook)
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
+        if not only:
+            write_kit(notebooks, study, site)
         (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
         shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)
@@ -74,7 +78,6 @@ def _executed(
     if done:
         print(f"Reusing the outputs of {counted(len(done), 'unchanged chapter')}", flush=True)
     if jobs := {name: notebook for name, notebook in notebooks.items() if name not in done}:
-        study.check_architectures()
         # These networks are too small to keep several cores busy. Real ones need the whole machine.
         tiny = study.file.dials or study.parameters.backbone
         workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1

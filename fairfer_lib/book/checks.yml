@@ -205,7 +205,7 @@ verdict-status:
   cases:
     - {arguments: [true, true], answer: confirmed}
     - {arguments: [true, false], answer: no gap found}
-    - {arguments: [false, true], answer: not measured, mistakes: {confirmed: Without labels a significant gap is only a lead.}}
+    - {arguments: [false, true], answer: not measured}
     - {arguments: [false, false], answer: not measured}
 verdict-line:
   answer: b

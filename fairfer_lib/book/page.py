@@ -2,12 +2,14 @@
 
 import ast
 import base64
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from html import escape
 from io import BytesIO
 from typing import Any
 
+import altair as alt
 import pandas as pd
 from IPython.display import display
 
@@ -27,8 +29,8 @@ NEEDS = {
     "classifier": ("an attribute_classifier recipe", lambda study: study.file.attribute_classifier),
     "architectures": ("a list of architectures to train", lambda study: study.file.architectures),
     "encoders": (
-        "a model that can be rebuilt with random weights",
-        lambda study: study.model.can_be_untrained,
+        "images, and a model that can be rebuilt with random weights",
+        lambda study: not study.file.test.embeddings and study.model.can_be_untrained,
     ),
     "seeds": ("a trained model with training_seeds above 1", lambda study: study.retrained()),
     "dials": (
@@ -147,7 +149,9 @@ def table(rows: pd.DataFrame, *, digits: int = 3, index: bool = False, folded: s
 def show(chart: Any, description: str) -> None:
     """A chart, titled with the description that also serves readers who cannot see it."""
     specification = charts.specification(chart, description, _palette)
-    display({markup.CHART_TYPE: specification, "text/plain": description}, raw=True)
+    # Colab does not know Vega-Lite's own type, so it gets Altair's HTML, which draws from the network.
+    drawn = alt.renderers.get()(specification) if "google.colab" in sys.modules else {}
+    display({**drawn, markup.CHART_TYPE: specification, "text/plain": description}, raw=True)
 
 
 def faces(rows: pd.DataFrame, caption: str, per_row: int = 8) -> None:

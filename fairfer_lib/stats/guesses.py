@@ -62,14 +62,14 @@ def guess_groups(
     people = np.unique(subject_codes(subjects, "subjects", len(probe))[rows], return_inverse=True)[1]
     if people.max() + 1 < FOLDS:
         raise InputError(f"guessing groups needs a probe of at least {FOLDS} subjects")
-    codes, folds = (
-        members.codes[rows],
-        np.random.default_rng(seed).permutation(people.max() + 1)[people] % FOLDS,
-    )
+    codes = members.codes[rows]
 
     features = probe.values[rows].astype(np.float32, copy=False) * probe.scale[rows, None].astype(np.float32)
     centre = features.mean(axis=0)
     features -= centre
+    # Subjects are dealt by where they lie along a random line, so the order of the rows does not matter.
+    along = features @ np.random.default_rng(seed).standard_normal(features.shape[1], np.float32)
+    folds = np.bincount(people, along).argsort().argsort()[people] % FOLDS
     # A fold's sums are taken once, and each classifier is fitted from the sums of the folds that it may see.
     sums = [_sums(features[folds == fold], codes[folds == fold], len(members)) for fold in range(FOLDS)]
     whole = [np.sum(parts, axis=0) for parts in zip(*sums, strict=True)]

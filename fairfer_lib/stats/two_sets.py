@@ -10,6 +10,8 @@ from fairfer_lib.stats.table import Comparisons
 
 # Beyond this many standard errors no number of shuffles tells two statistics apart.
 LARGEST_Z = 16
+# An expression's variance is at least its blend with all expressions', which count as this many subjects.
+BORROWED = 2
 
 
 class SamplingError:
@@ -34,9 +36,17 @@ class SamplingError:
         """By (expression, pair), the variance of an expression's mean along the pair's difference."""
         return np.maximum(self._in_test[:, j, j] + self._in_test[:, k, k] - 2 * self._in_test[:, j, k], 0)
 
+    def _with_floor(self, variances: np.ndarray) -> np.ndarray:
+        """A few faces may all be of one group by chance. They then lean its way, and show no spread."""
+        freedom = (self._freedom[0] * self._mixing.any(axis=0))[:, None]
+        pooled = (freedom * (freedom + 1) * variances).sum(axis=0) / max(freedom.sum(), 1)
+        blended = (freedom * variances + BORROWED * pooled / (freedom + 1)) / (freedom + BORROWED)
+        return np.maximum(variances, blended)
+
     def _parts(self, rows: Comparisons) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Variances and their degrees of freedom, by (part, row), and what they count twice."""
-        from_test = self._from_test(rows.reference, rows.group) * self._mixing[rows.expression].T ** 2
+        from_test = self._with_floor(self._from_test(rows.reference, rows.group))
+        from_test = from_test * self._mixing[rows.expression].T ** 2
         from_probe = np.array(rows.sides(self._in_probe.T))
         of_test, of_probe = self._freedom
         freedom = [np.broadcast_to(of_test[:, None], from_test.shape), of_probe[[rows.reference, rows.group]]]

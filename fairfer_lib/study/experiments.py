@@ -74,7 +74,9 @@ def probe_sweep(audit: Audit, row: pd.Series) -> pd.DataFrame:
     scores = pd.Series(1 + scores_of(audit, row)[1])
     rates = expressions.value_counts(normalize=True)
     explained = (scores.groupby(expressions).mean() - scores.mean()) ** 2 * rates / (1 - rates)
-    shown, groups = explained.fillna(0).idxmax(), audit.embedded(row["probe"]).table[row["attribute"]]
+    # Two expressions explain exactly as much as each other.
+    explained = explained.fillna(0) * np.where(explained.index == row["expression"], 1 + 1e-6, 1)
+    shown, groups = explained.idxmax(), audit.embedded(row["probe"]).table[row["attribute"]]
     shows = (expressions == shown).to_numpy(bool)
     ends = {"share": pd.Series(shows), "none": scores.mask(shows), "all": scores.where(shows)}
     by_group = pd.DataFrame(ends).groupby(groups.rename("group")).mean().loc[[row["reference"], row["group"]]]

@@ -20,9 +20,10 @@ Dial = Annotated[float, Field(ge=-1, le=1)]
 
 
 class Source(Settings):
-    """A data set on disk (``path``, with the reader's options), or a number of ``drawn`` faces."""
+    """Images on disk (``path``, with the reader's options), a table of ``embeddings``, or ``drawn`` faces."""
 
     path: str | None = None
+    embeddings: str | None = None
     format: str | None = None
     split: str | None = None
     classes: list[str] | None = None
@@ -33,8 +34,10 @@ class Source(Settings):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if (self.path is None) == (self.drawn is None):
-            raise ValueError("give exactly one of 'path' and 'drawn'")
+        if (self.path, self.embeddings, self.drawn).count(None) != 2:
+            raise ValueError("give exactly one of 'path', 'embeddings' and 'drawn'")
+        if self.embeddings and self.model_dump(exclude_defaults=True).keys() != {"embeddings"}:
+            raise ValueError("'embeddings' takes no other key")
         for attribute, shares in self.shares.items():
             if self.path or len(shares) != len(GROUPS.get(attribute, ())):
                 raise ValueError(f"'shares' takes one number per group of drawn faces: {GROUPS}")
@@ -85,7 +88,12 @@ class StudyFile(Settings):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        if not self.training and (self.model is None or self.second_model or self.architectures):
+        stored = {source.embeddings is not None for source in self.sources().values()}
+        if True in stored:
+            networks = self.model, self.probe_model, self.training, self.attribute_classifier
+            if False in stored or any(networks) or self.second_model or self.architectures:
+                raise ValueError("with embedding tables, give every set as one, and name no model or recipe")
+        elif not self.training and (self.model is None or self.second_model or self.architectures):
             raise ValueError("without 'training', give a 'model', and no 'second_model' or 'architectures'")
         if {"test", "training"} & set(self.probes):
             raise ValueError("a probe cannot be named 'test' or 'training'")

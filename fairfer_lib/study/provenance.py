@@ -1,5 +1,6 @@
 """What a run was made from."""
 
+import hashlib
 import platform
 import shutil
 import subprocess
@@ -9,7 +10,7 @@ from typing import Any
 
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib._utils.resources import SOURCES
-from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.models.pictures import content_keys, pictures_in
 from fairfer_lib.study.run import Study
 
@@ -48,7 +49,11 @@ def origin(command: str) -> dict[str, Any]:
 
 
 def set_summary(name: str, images: Manifest) -> dict[str, Any]:
-    keys, labels = content_keys(pictures_in(images.table)), images.table.drop(columns="path").to_csv()
+    labels = images.table.drop(columns="path", errors="ignore").to_csv()
+    if isinstance(images, EmbeddingTable):
+        keys: Any = hashlib.sha256(images.embeddings.tobytes()).hexdigest()
+    else:
+        keys = content_keys(pictures_in(images.table))
     return {"set": name, "images": len(images), "fingerprint": fingerprint(keys, labels)}
 
 

@@ -139,9 +139,13 @@ class Study:
 
     def audit(self) -> Audit:
         """The audit of the study's model. Its ``with_model`` gives that of any other."""
-        audit = Audit.of(self.inputs, encoder_of(self.model), self.options)
+        audit = Audit.of(
+            self.inputs, None if self.file.test.embeddings else encoder_of(self.model), self.options
+        )
         if "prediction" not in audit.test.table:
-            raise InputError("the audited model names no classes: add 'classes' to its model file")
+            raise InputError(
+                "the test set has no predictions: give its model 'classes', or its table 'prediction'"
+            )
         return audit
 
     def followed(self, table: pd.DataFrame) -> pd.Series:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fairfer_lib.audit.inputs import Inputs
 from fairfer_lib.data.drawn import drawn_set
+from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.data.labels import in_order
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.readers import read_dataset
@@ -13,6 +14,8 @@ from fairfer_lib.study.file import Dials, StudyFile
 def read_source(study: StudyFile, name: str, data: Path, seed: int) -> Manifest:
     """``test``, ``training`` or a probe."""
     source = study.sources()[name]
+    if source.embeddings:
+        return read_embedding_table(data / source.embeddings)
     if source.drawn:
         dials = study.dials or Dials()
         lean = {"test": dials.test_mix, "training": dials.bias}.get(name, dials.probe_mix)

@@ -160,10 +160,10 @@ def test_an_expression_that_is_never_predicted_is_all_errors(audit, faces, tmp_p
 
 
 def test_copies_are_one_subject(audit, faces):
-    probe = faces(happy=(3, 3), neutral=(0, 0), lean=0.1)
-    once, often = (audit(faces(), probe.select(np.arange(6).repeat(n)), out=f"{n}") for n in (1, 10))
+    test, probe = faces(), faces(happy=(3, 3), neutral=(0, 0), lean=0.1)
+    once, often = (audit(test, probe.select(np.arange(6).repeat(n)), out=f"{n}") for n in (1, 10))
     assert "54 images repeat another" in often.printed and "repeat another" not in once.printed
-    ends = [done.results[["ci_low", "ci_high"]] for done in (once, often)]
+    ends = [done.results[["ci_low", "ci_high"]].head(2) for done in (once, often)]
     np.testing.assert_allclose(*ends, atol=0.005)
 
 

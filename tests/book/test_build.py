@@ -47,7 +47,10 @@ def test_a_page_shows_its_parameters_keeps_text_as_text_and_offers_its_notebook(
     page = (site / "notebooks" / "03_permutation.html").read_text()
     assert "alpha = 0.1" in page
     assert "&lt;b&gt;x&lt;/b&gt; {{x}} $y$" in page and MARKUP not in page
-    assert 'href="03_permutation.ipynb"' in page and (site / "notebooks" / "03_permutation.ipynb").exists()
+    assert (
+        'download="03_permutation.ipynb"' in page and (site / "notebooks" / "03_permutation.ipynb").exists()
+    )
+    assert "alpha = 0.1" in (site / "notebooks" / "03_permutation.ipynb").read_text()
     assert "was not run" in (site / "notebooks" / "02_dia.html").read_text()
 
 

@@ -1,5 +1,6 @@
 """The site that "make book" built, in headless Chromium."""
 
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,7 @@ from bs4 import BeautifulSoup
 
 from fairfer_lib._utils.resources import SOURCES
 from fairfer_lib.book.chapters import contents
+from tests.book import geometry
 
 pytestmark = pytest.mark.slow
 
@@ -35,12 +37,14 @@ def served():
 
 @pytest.fixture
 def visit(browser):
-    """Open a page at phone width and wait for its charts; afterwards, fail on any fault that was seen."""
-    page, faults = browser.new_page(viewport={"width": 375, "height": 720}), []
+    """Open a page and wait for its charts; afterwards, fail on any fault that was seen."""
+    page, faults = browser.new_page(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
 
-    def open_page(root, name):
+    def open_page(root, name, width=390):
+        page.set_viewport_size({"width": width, "height": 800})
+
         def only_the_site(route):
             if route.request.url.startswith(root):
                 return route.continue_()
@@ -50,10 +54,7 @@ def visit(browser):
         page.route("**/*", only_the_site)
         page.goto(f"{root}/{name}.html")
         page.wait_for_selector(".bd-article")
-        page.wait_for_function("!document.querySelector('.fairfer-chart:not([data-drawn])')")
-        page.wait_for_function(
-            "[...document.querySelectorAll('.math')].every(m => m.querySelector('mjx-container'))"
-        )
+        geometry.settle(page)
         return page
 
     yield open_page
@@ -61,15 +62,60 @@ def visit(browser):
     assert [fault for fault in faults if HARMLESS not in fault] == []
 
 
+@pytest.mark.parametrize("width", geometry.WIDTHS)
 @pytest.mark.parametrize("name", PAGES)
-def test_a_page_draws_everything_and_fits_a_phone(visit, served, name):
-    page = visit(served, name)
-    for chart in page.locator(".fairfer-chart").all():
-        assert len(chart.get_attribute("aria-label")) > 10
-        assert chart.locator("svg .role-mark > *").count() > 1
-    assert page.locator("mjx-merror").count() == 0
+def test_everything_on_a_page_lies_within_its_box(visit, served, name, width):
+    page = visit(served, name, width)
+    assert geometry.faults_in_use(page) == []
+    assert all(len(chart.get_attribute("aria-label")) > 10 for chart in page.locator(".fairfer-chart").all())
     assert page.locator(".bd-article img:not([alt])").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+
+
+def test_a_solutions_title_opens_it(visit, served):
+    page = visit(served, "notebooks/01_data")
+    solution = page.locator(".solution").first
+    closed = solution.bounding_box()["height"]
+    solution.locator(".admonition-title").click(position={"x": 90, "y": 12})
+    page.wait_for_timeout(600)
+    assert solution.bounding_box()["height"] > 3 * closed and "Correct: 0.2" in solution.inner_text()
+
+
+def test_a_notebook_downloads_from_disk_with_its_blanks(visit):
+    page = visit(SITE.as_uri(), "notebooks/01_data")
+    with page.expect_download() as saving:
+        page.get_by_text("Download this notebook").click()
+    assert (
+        saving.value.suggested_filename == "01_data.ipynb" and "gap = ..." in saving.value.path().read_text()
+    )
+
+
+def test_every_verdict_links_to_a_section_with_its_real_figures():
+    def read(name):
+        return BeautifulSoup((SITE / "notebooks" / name).read_bytes(), "html.parser")
+
+    def prose(element):
+        for code in element.select("script, .cell_input"):
+            code.decompose()
+        return element.get_text(" ")
+
+    verdicts, checked = read("15_verdict.html").select(".fairfer-verdict"), []
+    for verdict in verdicts:
+        name, _, anchor = verdict.a["href"].partition("#")
+        evidence = read(name).find(id=anchor) if anchor else read(name)
+        assert evidence
+        if name == "14_real.html":
+            # Whole clauses, since a bare number could be there by chance.
+            clauses = [
+                each.strip() for each in re.split(r"\. |; |: ", prose(verdict)) if re.search(r"\d", each)
+            ]
+            assert [each for each in clauses if each not in prose(evidence)] == []
+            checked += clauses
+    assert len(verdicts) == 20 and len(checked) > 20
+    headline = read("15_verdict.html").select_one(".fairfer-answer").text
+    assert (
+        headline in read("14_real.html").find(id="planted-bias").text
+        and headline in read("00_index.html").text
+    )
 
 
 def test_the_site_works_from_a_folder(visit):
@@ -89,7 +135,7 @@ def test_the_test_mix_moves_dia_and_not_deo(visit, served):
     chart, values = explorer(visit(served, "notebooks/08_composition"))
     before = values()
     chart.locator("input[type=range]").fill("0")
-    assert values()[0] != before[0] and values()[1] == before[1]
+    assert values()[1] != before[1] and values()[2] == before[2]
 
 
 def test_the_probe_mix_reverses_dia(visit, served):
@@ -124,7 +170,7 @@ def test_internal_links_resolve():
     }
     broken = []
     for path, page in pages.items():
-        for link in page.select("a[href]:not([href^=http])"):
+        for link in page.select("a[href]:not([href^=http], [href^='data:'])"):
             file, _, anchor = unquote(link["href"]).partition("#")
             target = (path.parent / file).resolve() if file else path
             if not target.is_file() or (anchor and target in pages and not pages[target].find(id=anchor)):

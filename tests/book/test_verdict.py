@@ -21,6 +21,6 @@ def test_the_verdict_follows_the_dials_and_the_seed(tmp_path):
         return "\n".join(output.data["text/plain"] for output in outputs[1:])
 
     fair, biased, reseeded = verdict(0, 0), verdict(1, 0), verdict(0, 1)
-    assert "finds no bias in this model" in fair and "finds this model biased" not in fair
-    assert "finds this model biased" in biased and "happiness: round − pointed" in biased
+    assert "No bias was confirmed" in fair and "This model is biased" not in fair
+    assert "This model is biased with respect to ears" in biased
     assert reseeded != fair

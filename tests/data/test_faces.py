@@ -34,7 +34,8 @@ def crop(tmp_path, monkeypatch, capsys):
             Image.fromarray(levels).save(tmp_path / "photos" / f"{number}.png")
         table = pd.DataFrame({"path": [f"{number}.png" for number in range(len(counts))]} | columns)
         table.to_csv(tmp_path / "photos" / "labels.csv", index=False)
-        returned = main(["crop", str(tmp_path / "photos"), "--out", str(tmp_path / "out"), *options])
+        out = [] if "--out" in options else ["--out", str(tmp_path / "out")]
+        returned = main(["crop", str(tmp_path / "photos"), *out, *options])
         printed = "".join(capsys.readouterr())
         assert returned == status, printed
         return printed if status else read_dataset(tmp_path / "out")
@@ -86,7 +87,7 @@ def test_labels_that_look_like_formulas_stay_text(crop, tmp_path):
     labels = ["=1+1", "@home", "-1+2", "+x"]
     assert crop([1] * 4, place=labels).table["place"].tolist() == labels
     written = [row["place"] for row in csv.DictReader((tmp_path / "out" / "labels.csv").read_text().split())]
-    assert written == ['="=1+1"', '="@home"', "-1", '="+x"']
+    assert written == ['="=1+1"', '="@home"', '="-1+2"', '="+x"']
 
 
 def test_bad_input_writes_nothing(crop, tmp_path):

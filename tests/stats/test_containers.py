@@ -90,7 +90,7 @@ def test_any_container_of_embeddings_gives_the_same_result(hold):
     embeddings, *labels = sample(0)
     pd.testing.assert_frame_equal(tables(hold(embeddings), *labels)[0], tables(embeddings, *labels)[0])
     parts = np.split(embeddings, 4)
-    assert ieat(*map(hold, parts), **FEW) == ieat(*parts, **FEW)
+    assert vars(ieat(*map(hold, parts), **FEW)) == pytest.approx(vars(ieat(*parts, **FEW)))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -55,13 +55,13 @@ def test_the_two_parts_make_the_whole_network_and_each_fit_starts_afresh(archite
 def design(monkeypatch):
     """The attribute shows plainly and the expression is arbitrary, so training learns only the short cut."""
     monkeypatch.setattr(planted, "SKEWS", (-1.0, 1.0))
-    monkeypatch.setattr(planted, "STEPS", 30)
+    monkeypatch.setattr(planted, "STEPS", 60)
     monkeypatch.setattr(planted, "PSEUDO_LABEL_STEPS", 30)
     faces, probe = drawn_set("planted", 300).table, drawn_set("probe", 150)
     tone = {"sky": "cool", "lilac": "cool", "lime": "warm", "mint": "warm"}
     faces = faces.assign(expression=np.where(faces.index % 2, "glee", "other"), tone=faces["coat"].map(tone))
     probe = replace(probe, table=probe.table.assign(tone=probe.table["coat"].map(tone)))
-    labels, encoders = {planted.OTHER: probe.table["expression"]}, {"tiny": network("test_resnet")}
+    labels, encoders = {planted.OTHER: probe.table["expression"]}, {"tiny": network("test_convnext")}
     options = Options(n_permutations=199)
     return planted.Design(Manifest(faces), probe, "glee", "tone", "warm", encoders, labels, 1, options)
 

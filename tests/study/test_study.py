@@ -38,7 +38,7 @@ def test_an_override_changes_one_key_even_where_yaml_shares_it():
         (["-p", "overrides", "dials"], "KEY=VALUE"),
         (["-p", "backbone", "resnet180"], "resnet180"),
         (["--study", "drawn", "-p", "study", "london"], "given twice"),
-        (["--study", "lfw"], "nor one of affectnet, drawn"),
+        (["--study", "lfw"], "nor one of affectnet, crema-d, drawn"),
         (["--only", "nothing"], "there is no chapter"),
     ],
 )

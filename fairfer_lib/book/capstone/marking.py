@@ -42,7 +42,7 @@ def mark(answers: Path, key_file: Path) -> pd.DataFrame:
 
 def _read_key(path: Path) -> pd.DataFrame:
     try:
-        key = pd.read_csv(path, dtype=str, keep_default_na=False).set_index("case", verify_integrity=True)
+        key = pd.read_csv(path, dtype=str, keep_default_na=False).drop_duplicates("case").set_index("case")
         return key[[*DIAGNOSIS, "model_answer", *key.columns.intersection(["fingerprint"])]]
     except (ValueError, KeyError):
         raise InputError(f"{path} is not the key.csv that fairfer capstone wrote") from None
