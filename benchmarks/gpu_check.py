@@ -17,10 +17,11 @@ from torchvision import transforms
 
 from fairfer_lib import dia
 from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.readers import read_dataset
 from fairfer_lib.models import inference
 from fairfer_lib.models.embed import embed
 from fairfer_lib.models.recipe import Recipe
-from fairfer_lib.models.spec import Input, ModelSpec
+from fairfer_lib.models.spec import Input, ModelSpec, read_model_file
 from fairfer_lib.models.train import trained
 
 SWIN_B, RESNET_50 = "swin_base_patch4_window7_224", "resnet50"
@@ -89,6 +90,45 @@ def learnt_accuracy(images: Manifest, device: str, fast_gpu: bool) -> float:
     return (table["prediction"] == table["hue"]).mean()
 
 
+def resident_steps(device: str, batch_size: int, steps: int) -> float:
+    """Images a second for Swin-B's training step in mixed precision, on a batch that is on the device."""
+    model = timm.create_model(SWIN_B, num_classes=2).to(device, memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(model.parameters(), fused=True)
+    batch = torch.randn(batch_size, 3, 224, 224, device=device).contiguous(memory_format=torch.channels_last)
+
+    def step() -> torch.Tensor:
+        optimiser.zero_grad()
+        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+            loss = model(batch).logsumexp(1).mean()
+        loss.backward()
+        optimiser.step()
+        return loss.detach()
+
+    step().item()
+    return batch_size * steps / seconds(lambda: [step() for _ in range(steps)][-1].item())
+
+
+def training_rate(images: Manifest, device: str, batch_size: int) -> float:
+    """Images a second for one epoch of Swin-B, from files to stored weights."""
+    labelled = Manifest(images.table.assign(side=np.resize(["left", "right"], len(images))))
+    recipe = Recipe(architecture=SWIN_B, pretrained=False, input=Input(size=224), epochs=1, validation=0)
+    recipe = recipe.model_copy(update={"batch_size": batch_size})
+    options = {"target": "side", "progress": False, "device": device, "fast_gpu": True}
+    with empty_cache():
+        return len(images) / seconds(lambda: trained(labelled, recipe, **options))
+
+
+def agreement(faces: Path, model: Path, device: str) -> tuple[float, float]:
+    """On real faces: the lowest cosine to the CPU's embeddings, and the share of equal predictions."""
+    images, spec = read_dataset(faces), read_model_file(model)
+    with empty_cache():
+        fast = embed(images, spec, device=device, fast_gpu=True)
+    with empty_cache():
+        exact = embed(images, spec, device="cpu")
+    cosines = torch.cosine_similarity(torch.tensor(fast.embeddings), torch.tensor(exact.embeddings))
+    return cosines.min().item(), (fast.table["prediction"] == exact.table["prediction"]).mean()
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=100_000)
@@ -96,6 +136,7 @@ def main() -> int:
         "--pretrained", action="store_true", help="download weights: a harder test of precision"
     )
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"], help="cpu only tries the script")
+    parser.add_argument("--real", nargs=2, type=Path, metavar=("SET", "MODEL"), help="also compare on these")
     arguments = parser.parse_args()
     device, count = arguments.device, arguments.images
     if device == "cuda" and not torch.cuda.is_available():
@@ -143,6 +184,15 @@ def main() -> int:
         for name, fast_gpu in (("default", False), ("fast", True)):
             accuracy = learnt_accuracy(sample, device, fast_gpu)
             report(f"{name}: {accuracy:.0%} on a task where chance is 50% (target 75%)", accuracy >= 0.75)
+        step_size = min(64, max(count // 4, 1))
+        rate = training_rate(images, device, step_size)
+        peer = resident_steps(device, step_size, min(40, count // step_size))
+        report(
+            f"Swin-B at {rate / peer:.0%} of a resident step's {peer:,.0f} (target 80%)", rate >= 0.8 * peer
+        )
+    if arguments.real:
+        cosine, same = agreement(*arguments.real, device)
+        report(f"real faces: lowest cosine {cosine:.5f}, {same:.2%} equal predictions", cosine >= 0.999)
     return 0 if all(met) else 1
 
 

@@ -7,13 +7,27 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
+from sklearn.pipeline import Pipeline
 
 import fairfer_lib
 from fairfer_lib.book.chapters import tagged
 from fairfer_lib.book.layout import is_folded
 from fairfer_lib.book.sections import marker_in
 
-OTHER_TYPES = (np.ndarray, np.random.Generator, pd.DataFrame, pd.Series, pd.Index, str, dict, list, set)
+OTHER_TYPES = (
+    np.ndarray,
+    np.random.Generator,
+    pd.DataFrame,
+    pd.Series,
+    pd.Index,
+    DataFrameGroupBy,
+    Pipeline,
+    str,
+    dict,
+    list,
+    set,
+)
 
 
 def code_on_page(notebook):
@@ -76,5 +90,7 @@ def visible_names(notebook):
 
 def documented(text):
     """The names that a page of the manual has as code, or includes with their docstrings."""
-    code = re.findall(r"`([^`\n]+)`", text) + re.findall(r"^\.\. auto\w+:: (.*)", text, re.MULTILINE)
+    code = re.findall(r"`([^`\n]+)`", text) + re.findall(
+        r"^(?:\.\. auto\w+:| +:members): (.*)", text, re.MULTILINE
+    )
     return set(re.findall(r"\w+", " ".join(code)))
