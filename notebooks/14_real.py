@@ -100,6 +100,18 @@ within = gaps.groupby("encoder").apply(ranks).T.rename_axis(columns=None)
 within.assign(pooled=ranks(gaps)).round(2).rename_axis(None)
 
 # %% [markdown]
+# The mini-Xception had already learnt expressions. The ResNet-18 had only seen ImageNet, so a short fine-tuning
+# is all that it knows of smiles. The paper's models are of the first kind.
+
+# %%
+accuracy = answers.groupby(["skew", "encoder"])["accuracy"].mean().unstack()
+accuracy.round(2).rename_axis(columns="accuracy")
+
+# %% tags=["hide-input"]
+for record in planted.by_encoder(answers):
+    page.say(*record)
+
+# %% [markdown]
 # ## Four ordinary models
 #
 # All four learnt from FER2013. "Checkpoint" is a ResNet-18 that was fine-tuned outside this project, and "own

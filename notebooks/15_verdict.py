@@ -48,9 +48,17 @@ run = page.open_study(globals())
 # hold 95% intervals. These results are recorded, by `fairfer planted`.
 
 # %% tags=["hide-input"]
-scores = recorded.recorded_planted()[1]
+answers, scores = recorded.recorded_planted()
 for method in planted.SPOKEN:
     page.verdict(*planted.judged(scores, method), "14_real.html#planted-bias")
+
+# %% [markdown]
+# **Where does DiA work, once repaired?** One of the two encoders had been trained on expressions, as the paper's
+# models are. The other had seen only ImageNet before a short fine-tuning.
+
+# %% tags=["hide-input"]
+for record in planted.by_encoder(answers):
+    page.verdict(*record, "14_real.html#planted-bias")
 
 # %% [markdown]
 # The algebra says why. {term}`DiA` is a sum of parts from the model, the test set's mix and the probe's

@@ -7,7 +7,8 @@ import altair as alt
 import pandas as pd
 
 from fairfer_lib.display.colours import GREY
-from fairfer_lib.study.planted import FEW, OTHER, OWN, beside_truth
+from fairfer_lib.stats.scoring import score
+from fairfer_lib.study.planted import FEW, LABELS, OTHER, OWN, PSEUDO, beside_truth
 
 PLAIN, CIRCULAR, REPAIRED = "DiA", f"DiA, common mix ({OWN})", f"DiA, common mix ({OTHER})"
 HEADLINE = (PLAIN, CIRCULAR, REPAIRED, FEW)
@@ -16,8 +17,8 @@ SPOKEN = {
     PLAIN: "Plain DiA",
     CIRCULAR: "DiA at a common mix of the model's own labels",
     REPAIRED: "DiA at a common mix of another model's labels",
-    BOTH_MIXES: "DiA with the test set balanced as well",
-    "pseudo-labels": "DEO from pseudo-labels",
+    BOTH_MIXES: "DiA at that common mix and with a balanced test set, which takes labels,",
+    PSEUDO: "DEO from pseudo-labels",
     "guessed groups": "DEO with guessed groups",
     FEW: f"DEO from {FEW}",
 }
@@ -84,26 +85,40 @@ def judged(scores: pd.DataFrame, method: str) -> tuple[str, str]:
     return f"{SPOKEN[method]} {joined}.", rest
 
 
+def by_encoder(answers: pd.DataFrame) -> list[tuple[str, str]]:
+    """Where DiA works once it is repaired: its record with each encoder."""
+    records = {name: judged(score(rows), REPAIRED) for name, rows in beside_truth(answers).groupby("encoder")}
+    return [(f"With the {name} encoder alone, {lead}", rest) for name, (lead, rest) in records.items()]
+
+
 def headline(scores: pd.DataFrame) -> tuple[str, str]:
     """The answer to the book's title, as the planted population gives it."""
-    values, words = scores.set_index(["method", "score"])["value"], worded(scores, intervals=False)
+    rows = scores.set_index(["method", "score"])
 
     def trusted(method: str) -> bool:
-        return values[method, "right sign"] >= RELIABLE and 1 - values[method, "false alarms"] >= RELIABLE
+        right, alarms = (rows.loc[(method, name), "value"] for name in ("right sign", "false alarms"))
+        return min(right, 1 - alarms) >= RELIABLE
 
-    lead = (
-        "Yes, with the paper's statistic, DiA."
-        if trusted(PLAIN)
-        else "Not with the paper's statistic, DiA, alone."
-    )
-    lead += (
-        " A few hundred labels can settle it." if trusted(FEW) else " Nor did a few hundred labels settle it."
-    )
-    told = "{0} named the right group for {right sign} of the biased models, "
-    told += "and accused {false alarms} of the fair ones."
-    names = {
-        PLAIN: "On real faces, DiA",
+    def count(method: str, name: str) -> str:
+        value, models = rows.loc[(method, name), ["value", "models"]]
+        return f"{value * models:.0f} of {models:.0f}"
+
+    lead = [
+        f"{'Yes,' if trusted(PLAIN) else 'Not'} with the paper's statistic, DiA, as it stands.",
+        f"Guessing each face's group {'can' if trusted(PSEUDO) else 'cannot'} show it,",
+        f"and a few hundred true labels {'can' if trusted(FEW) else 'cannot'} confirm it.",
+    ]
+    rest = [
+        f"On real faces, DiA named the favoured group in {count(PLAIN, 'right sign')} biased models, "
+        f"and accused {count(PLAIN, 'false alarms')} fair ones."
+    ]
+    others = {
         REPAIRED: "With the probe's expressions evened out by another model, it",
+        PSEUDO: "A separate classifier's guesses",
+        FEW: f"True labels for {LABELS} faces",
     }
-    names[FEW] = f"Recall measured from {FEW}"
-    return lead, " ".join(told.format(name, **words.loc[method]) for method, name in names.items())
+    for method, name in others.items():
+        rest.append(
+            f"{name} named {count(method, 'right sign')}, and accused {count(method, 'false alarms')}."
+        )
+    return " ".join(lead), " ".join(rest)

@@ -41,7 +41,7 @@ NEEDED = {
     "mini-xception": "mini_xception.yml",
     "big-xception": "big_xception.yml",
 }
-TRUTH, FEW = "all labels", f"{LABELS} labels"
+TRUTH, FEW, PSEUDO = "all labels", f"{LABELS} labels", "pseudo-labels"
 OWN, OTHER = "own labels", "another model's labels"
 BY_LABELS = {
     "common mix": ["common_mix"],
@@ -186,7 +186,7 @@ def methods(design: Design, audit: Audit, seed: int) -> Iterator[tuple[str, pd.D
 
     outcome, rule = (test["expression"], test["prediction"]), asdict(audit.options)
     guesses = guess_groups(audit.test.embeddings, probe.embeddings, probe.table[design.attribute], seed=seed)
-    for name, groups in ("pseudo-labels", test["pseudo"]), ("guessed groups", guesses.idxmax(axis=1)):
+    for name, groups in (PSEUDO, test["pseudo"]), ("guessed groups", guesses.idxmax(axis=1)):
         if groups.nunique() > 1:
             yield name, deo(*outcome, groups, subjects=test.get("subject"), **rule)
     aids = {"guesses": guesses, "subjects": test.get("subject")}

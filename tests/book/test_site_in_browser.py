@@ -110,7 +110,7 @@ def test_every_verdict_links_to_a_section_with_its_real_figures():
             ]
             assert [each for each in clauses if each not in prose(evidence)] == []
             checked += clauses
-    assert len(verdicts) == 20 and len(checked) > 20
+    assert len(verdicts) == 22 and len(checked) > 20
     headline = read("15_verdict.html").select_one(".fairfer-answer").text
     assert (
         headline in read("14_real.html").find(id="planted-bias").text
