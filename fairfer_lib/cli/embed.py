@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairfer_lib._utils.wording import counted
+
 if TYPE_CHECKING:
     from fairfer_lib.data.manifest import Manifest
 
@@ -71,7 +73,9 @@ def run(arguments: argparse.Namespace) -> None:
         write_embedding_table(table, out)
     for note in table.notes[len(images.notes) :]:
         print(f"Note: {note}", file=sys.stderr)
-    print(f"Wrote {len(table):,} embeddings of width {table.embeddings.shape[1]:,} to {arguments.out}")
+    print(
+        f"Wrote {counted(len(table), 'embedding')} of width {table.embeddings.shape[1]:,} to {arguments.out}"
+    )
     if {"expression", "prediction"} <= set(table.table) and spec.target == "expression":
         scored = table.table.dropna(subset="expression")
         if len(scored) and scored["expression"].isin(table.provenance["classes"]).all():

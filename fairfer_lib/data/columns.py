@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -89,6 +90,8 @@ def tidy_labels(table: Table) -> None:
         elif re.search(r"(^|_)age(s|group|range|bin)?($|_)", name):
             cells[name] = _respell(cells[name], _age_spellings(table, name, labels))
     if "subject" in cells:
+        names = cells["subject"].dropna().unique()
+        cells["subject"] = _respell(cells["subject"], {name: normalize("NFC", name) for name in names})
         _blank_placeholders(table, "subject")
     if cells.columns.isin(BOX_COLUMNS).any():
         _read_boxes(table)

@@ -158,3 +158,9 @@ def test_json_that_is_not_records_is_refused(tmp_path):
     lines = json.dumps({"sex": "f"}) + "\n{oops\n"
     with pytest.raises(InputError, match=r"t\.jsonl, line 2: not JSON"):
         beside(tmp_path, "t.jsonl", lambda path: path.write_text(lines), 2)
+
+
+def test_a_subject_is_one_however_an_accent_is_composed(tmp_path):
+    text = "subject,sex\nZo\u00eb,f\nZoe\u0308,f\nzoe,m\n"
+    table = beside(tmp_path, "t.csv", lambda path: path.write_text(text, encoding="utf-8"), 3).table
+    assert table["subject"].tolist() == ["Zo\u00eb", "Zo\u00eb", "zoe"]

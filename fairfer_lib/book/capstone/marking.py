@@ -9,6 +9,8 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib.book.capstone.answer_file import Answer
 from fairfer_lib.book.capstone.case import BUDGET
+from fairfer_lib.data.labels import tidy_label
+from fairfer_lib.data.tables import read_table
 from fairfer_lib.display.markup import write_csv
 
 DIAGNOSIS = ["story", "expression", "favoured"]
@@ -41,11 +43,16 @@ def mark(answers: Path, key_file: Path) -> pd.DataFrame:
 
 
 def _read_key(path: Path) -> pd.DataFrame:
-    try:
-        key = pd.read_csv(path, dtype=str, keep_default_na=False).drop_duplicates("case").set_index("case")
-        return key[[*DIAGNOSIS, "model_answer", *key.columns.intersection(["fingerprint"])]]
-    except (ValueError, KeyError):
-        raise InputError(f"{path} is not the key.csv that fairfer capstone wrote") from None
+    columns = ["case", *DIAGNOSIS, "model_answer"]
+    key = read_table(path, columns).cells
+    if not set(columns) <= set(key) or key["case"].duplicated().any():
+        raise InputError(f"{path} is not the key.csv that fairfer capstone wrote")
+    return key.filter([*columns, "fingerprint"]).fillna("").set_index("case").apply(_spelt)
+
+
+def _spelt(column: pd.Series) -> pd.Series:
+    # A fingerprint can look like a number, which tidying would round.
+    return column if column.name == "fingerprint" else column.map(tidy_label)
 
 
 def _marked(path: Path, key: pd.DataFrame) -> dict[str, Any]:
