@@ -1,5 +1,7 @@
 """The few kinds of chart that the book and the report draw, in one theme."""
 
+import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,6 +43,11 @@ _LET_THE_PAGE_SCROLL = {
     "zoom": "wheel![event.ctrlKey]",
     "translate": "[pointerdown[event.pointerType === 'mouse'], window:pointerup] > window:pointermove!",
 }
+# Vega keeps labels as keys of JavaScript objects, which already have these. They get an invisible suffix.
+_INHERITED = re.compile(
+    r'(?<=")(constructor|__\w+__|hasOwnProperty|isPrototypeOf|propertyIsEnumerable|to(Locale)?String|valueOf)'
+    r'(?=\\?")'
+)
 
 
 def specification(
@@ -55,7 +62,7 @@ def specification(
     for parameter in themed.get("params", ()):
         if parameter.get("bind") == "scales":
             parameter["select"] |= _LET_THE_PAGE_SCROLL
-    return themed
+    return json.loads(_INHERITED.sub(r"\g<0>\\u2060", json.dumps(themed)))
 
 
 def _order(data: pd.DataFrame, column: str) -> list:

@@ -17,7 +17,7 @@ LONG = 'happiness: "Southeast Asian" − Middle Eastern <b>or more</b>'
 @pytest.fixture(scope="module")
 def address(tmp_path_factory):
     rng = np.random.default_rng(0)
-    names = [[LONG, "short", "x" * 60], ["small", LONG], ["one", "two", LONG]]
+    names = [[LONG, "toString", "x" * 60], ["constructor", LONG], ["one", "__proto__", LONG]]
     rows = pd.MultiIndex.from_product(names, names=["row", "probe", "panel"]).to_frame(index=False)
     rows = rows.assign(x=rng.normal(size=len(rows)), y=rng.normal(size=len(rows)), kind=list("abcdefghi") * 2)
     plain = alt.Chart(rows).mark_point().encode(x="x:Q", y="y:Q", color="probe:N")
