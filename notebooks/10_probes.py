@@ -141,7 +141,7 @@ def at_common_mix(scores, groups, labels):
 # %%
 def same_gap(table):
     keys = ["probe", "attribute", "expression", "reference", "group"]
-    return table.set_index(keys).loc[tuple(row[keys])]
+    return table.set_index(keys).loc[tuple(row[keys])].rename(None)
 
 
 levels = at_common_mix(scores, groups, expressions)
