@@ -23,6 +23,7 @@ SPOKEN = {
     FEW: f"DEO from {FEW}",
 }
 RELIABLE = 0.85
+FEWEST_MODELS = 5  # With fewer fair models, no alarm at all would still say nothing of a habit.
 CAPTION = (
     "Each point is a model. A method that follows the truth rises through the crossing of the grey lines"
 )
@@ -78,8 +79,9 @@ def judged(scores: pd.DataFrame, method: str) -> tuple[str, str]:
         habits.append("names the right group" if sign.value >= RELIABLE else "often names the wrong group")
         rest += f" Of {sign.models} biased models, it has the right sign for {words['right sign']}"
         rest += "." if words["detection"] == "n/a" else f", and finds {words['detection']}."
-    if alarms.models:
+    if alarms.models >= FEWEST_MODELS or alarms.ci_low > 1 - RELIABLE:
         habits.append(f"{'seldom' if 1 - alarms.value >= RELIABLE else 'often'} accuses a fair model")
+    if alarms.models:
         rest += f" Of {alarms.models} fair ones, it accuses {words['false alarms']}."
     joined = habits[0] if len(habits) == 1 else f"{', '.join(habits[:-1])}, and {habits[-1]}"
     return f"{SPOKEN[method]} {joined}.", rest
@@ -105,7 +107,7 @@ def headline(scores: pd.DataFrame) -> tuple[str, str]:
 
     lead = [
         f"{'Yes,' if trusted(PLAIN) else 'Not'} with the paper's statistic, DiA, as it stands.",
-        f"Guessing each face's group {'can' if trusted(PSEUDO) else 'cannot'} show it,",
+        f"A second network that guesses each face's group {'can' if trusted(PSEUDO) else 'cannot'} show it,",
         f"and a few hundred true labels {'can' if trusted(FEW) else 'cannot'} confirm it.",
     ]
     rest = [
@@ -114,7 +116,8 @@ def headline(scores: pd.DataFrame) -> tuple[str, str]:
     ]
     others = {
         REPAIRED: "With the probe's expressions evened out by another model, it",
-        PSEUDO: "A separate classifier's guesses",
+        "guessed groups": "Groups guessed from the model's own embeddings",
+        PSEUDO: "A second network's guesses",
         FEW: f"True labels for {LABELS} faces",
     }
     for method, name in others.items():
