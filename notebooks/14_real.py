@@ -99,6 +99,13 @@ def ranks(models):
 within = gaps.groupby("encoder").apply(ranks).T.rename_axis(columns=None)
 within.assign(pooled=ranks(gaps)).round(2).rename_axis(None)
 
+# %% tags=["hide-input"]
+best = within.filter(like="DiA", axis=0).min(axis=1).idxmax()
+page.say(
+    f"The version that ranks best in its worse encoder is “{best}”, at {within.loc[best].min():.2f}.",
+    f"Ranking models is not judging one: it has the right sign for {planted.worded(scores).loc[best, 'right sign']} of the biased models.",
+)
+
 # %% [markdown]
 # The mini-Xception had already learnt expressions. The ResNet-18 had only seen ImageNet, so a short fine-tuning
 # is all that it knows of smiles. The paper's models are of the first kind.
@@ -108,7 +115,8 @@ accuracy = answers.groupby(["skew", "encoder"])["accuracy"].mean().unstack()
 accuracy.round(2).rename_axis(columns="accuracy")
 
 # %% tags=["hide-input"]
-for record in planted.by_encoder(answers):
+each_encoder = planted.by_encoder(answers)
+for record in each_encoder:
     page.say(*record)
 
 # %% [markdown]
@@ -241,7 +249,8 @@ page.table(verdicts, folded="Each run, with the reason")
 # ## What we found
 
 # %% tags=["hide-input"]
-records = [planted.judged(scores, method)[0] for method in planted.HEADLINE]
+records = [planted.judged(scores, method)[0] for method in (planted.PLAIN, planted.FEW)]
+records[1:1] = [lead for lead, _ in each_encoder]
 page.answer(
     f"Over planted biases in real faces: {records[0]}",
     " ".join([*records[1:], ordinary]),

@@ -202,7 +202,7 @@ def simulate(smiling, other, share, rates, head, rng, n=3000):
 
 # %%
 rng, trials = np.random.default_rng(seed), []
-for _ in range(40):
+for _ in range(100):
     dials = rng.uniform(-1, 1, 5) * [0.8, 0.4, 0.3, 0.8, 0.6]
     each = world(*dials + np.array([0, 0.5, 0, 0, 0]))
     for name, table in simulate(*each, rng).items():
