@@ -229,7 +229,7 @@ counts.loc[counts.index.isin(titles)].rename(titles).rename_axis(
 # %% [markdown]
 # ## The six claims on real faces
 #
-# The [verdict](15_verdict.ipynb#the-paper-s-six-claims) states a rule for each of the paper's claims. Here is
+# The [verdict](15_verdict.ipynb#the-papers-six-claims) states a rule for each of the paper's claims. Here is
 # how they fall in the recorded runs.
 
 # %% tags=["hide-input"]
