@@ -80,8 +80,8 @@ page.faces(
 # | to settle it with a few labels | chapter [18](18_labels.ipynb) |
 # | to teach it | the [student kit](../book/kit.md) |
 #
-# **We have not reproduced the paper's AffectNet results.** AffectNet and Hu et al.'s labels need signed
-# agreements, and we have neither them nor the paper's tables. Those who hold the data can build this book
+# **We have not reproduced the paper's AffectNet results.** AffectNet, and the group labels that Hu et al. made
+# for it, need signed agreements, and we have neither them nor the paper's tables. Those who hold the data can build this book
 # with the study `affectnet`. We are not the paper's authors.
 #
 # Every chapter is a notebook that runs on a {term}`study`: a test set, its probes and a model. Apart from

@@ -73,7 +73,8 @@ small[["expression", "reference", "group", "estimate"]]
 #
 # An {term}`attribute`, such as perceived gender, sorts faces into groups. The {term}`test set` has
 # expression labels. In practice it seldom has group labels, which is the problem that the paper sets out
-# to solve. A {term}`probe set` is the other way round: it has group labels and no expression labels.
+# to solve. A {term}`probe set` is the other way round: it has group labels, and needs no expression labels. To
+# check the method we want a test set with both, and a study of drawn faces has every label in every set.
 
 # %%
 sets = {f"{name} probe": run.images(name) for name in run.probes}
@@ -91,10 +92,10 @@ if run.file.test.drawn:
     page.say("These faces are drawn,", "and their attributes are invented.")
 if dials := run.file.dials:
     page.say(
-        "Three dials set the truth.",
+        "Three dials set the truth, one for each kind of set.",
         "Each ties happiness to round ears, anger to pointed ears and sadness to a sky coat, from -1 (never together) "
         f"through 0 (unrelated) to 1 (always). In the training set the dial is at {dials.bias:g}, in the test set at "
-        f"{dials.test_mix:g}, and in the probes at {dials.probe_mix:g}. Only the first can make the model unfair.",
+        f"{dials.test_mix:g}, and in the probes at {dials.probe_mix:g}. Only the training set's can make the model unfair.",
     )
 
 # %% [markdown]

@@ -224,7 +224,7 @@ check("dia-means", value)
 
 # %% [markdown] tags=["exercise"]
 # ### In code: association
-# Write $A(e, s)$ for two arrays of embeddings, one row per image. The rows may have any length.
+# Write $A(e, s)$ for two arrays of embeddings, one row per image. The rows are not yet scaled to length 1.
 
 
 # %% tags=["answer"]

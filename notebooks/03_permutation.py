@@ -229,7 +229,7 @@ page.say(
 # %% [markdown]
 # Now check both rules against the library, on the same two groups. It draws shuffles of its own, so expect
 # p-values to differ by a few hundredths. Its corrected rule also allows for small groups, and counts all
-# the images of one {term}`subject` as one unit, so it can be stricter than ours.
+# the images of one person, or {term}`subject`, as one unit, so it can be stricter than ours.
 
 # %%
 library = dia(
@@ -256,7 +256,7 @@ page.say(f"Our p-values are within {apart.max():.3f} of the library's.")
 #
 # An audit takes the maximum over every pair of an attribute's groups as well. It then multiplies
 # $p_\text{corrected}$ by the number of attributes and probes, so that the whole table is one family. Every
-# table has both p-values, and the parameter `rule` picks the one that decides.
+# table has both p-values, and the notebook's parameter `rule` says which of them decides.
 #
 # {term}`DEO` has only the test set to shuffle. There the paper's test has an exact answer, Fisher's.
 

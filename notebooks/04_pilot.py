@@ -156,7 +156,7 @@ page.table(trained.drop(columns=["ci_low", "ci_high"]), digits=2)
 library = experiments.encoding(audit, probe)["balanced accuracy"]
 page.say(
     f"The interval lies above chance in {above_chance.sum()} of {len(trained)} cases.",
-    "The library's own linear probe, which the verdict uses, keeps one image of each subject. On the "
+    "The library's own linear probe keeps one image of each subject. On the "
     f"{probe} probe its scores are within {(library - trained['accuracy']).abs().max():.2f} of ours.",
 )
 baseline = ""
@@ -193,7 +193,11 @@ scores = experiments.stack(parts, "encoder")
 chart = charts.dots(scores, "accuracy", "attribute", series="encoder", panel="probe")
 page.show(chart, "Balanced accuracy of a linear probe, with 95% intervals")
 baseline = f"The model is clearly ahead of an untrained network in {ahead.sum()} of {len(trained)} cases, and clearly behind in {behind.sum()}."
-page.say(baseline, "That difference is what training added or removed.")
+added, removed = (
+    " and ".join(trained["attribute"][side].unique()) or "no attribute"
+    for side in (ahead, behind)
+)
+page.say(baseline, f"Training made {added} easier to read, and {removed} harder.")
 
 # %%
 page.end_needs()
@@ -208,7 +212,7 @@ verdict = (
 best = trained.loc[(trained["accuracy"] - trained["chance"]).idxmax()]
 page.answer(
     f"{verdict}: a linear probe reads the attribute above chance in {above_chance.sum()} of {len(trained)} cases.",
-    f"It does best on {best.attribute}, at {best.accuracy:.0%} where chance is {best.chance:.0%}. {baseline} "
+    f"It is furthest above chance on {best.attribute}, at {best.accuracy:.0%} where chance is {best.chance:.0%}. {baseline} "
     "Encoding an attribute does not show that any group is treated worse.",
 )
 

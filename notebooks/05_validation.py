@@ -115,7 +115,7 @@ methods = {
 probe = run.followed(audit.dia())["probe"]
 
 # %% [markdown]
-# The charts use one probe, which the parameter `comparison` can name, and the scores use all.
+# The charts use one probe, and the scores use all.
 #
 # Beating a poor classifier would prove nothing, so check the rivals' labels first. Guess each test image's
 # group, and take the share of each true group that is guessed rightly.
@@ -180,8 +180,8 @@ for attribute in run.labelled:
 # gap. Elsewhere the true reference is uncertain, and a method that shares its test images has an unearned
 # advantage in matching it.
 #
-# **Size:** the mean L1, over the cases in which every method has the right reference. Beside it stands the
-# L1 of answering "no bias" everywhere.
+# **Size:** the mean L1, over the cases in which every method has the right reference. Those are the *shared* cases,
+# and a method's *own* cases are those in which it has. We also score the answer "no bias" everywhere.
 
 # %%
 distances = pd.DataFrame({key: l1(methods[key], truth) for key in methods})
@@ -201,7 +201,12 @@ for key, rows in methods.items():
 page.table(scores.rename_axis(["method", "probe"]).reset_index())
 page.say(
     f"Of {len(distances)} cases, {has_gap.sum()} have a significant true gap, and {shared.sum()} are shared.",
-    "Every case's L1 equals the library's.",
+    (
+        f"On those, answering “no bias” has an L1 of {no_bias:.3f}. "
+        if shared.any()
+        else ""
+    )
+    + "Every case's L1 equals the library's.",
 )
 cases = distances.set_axis([f"{name}, {of} probe" for name, of in methods], axis=1)
 page.table(cases.reset_index(), folded="L1 for each case (a dash is NaN)")
@@ -234,8 +239,11 @@ else:
         f"{name} {value:.3f}" for name, value in sizes.sort_values().items()
     )
     size = f"From nearest to furthest, L1 is: {size}. Answering 'no bias' scores {no_bias:.3f}."
+    in_size = ""
+    if shared.any():
+        in_size = f" In size, it is {'nearer' if sizes['DiA'] < no_bias else 'no nearer'} to the truth than answering “no bias”."
     page.answer(
-        f"{verdict}: where the true gap is significant, DiA names the right reference group {hits['DiA']} times in {tried}.",
+        f"{verdict}: where the true gap is significant, DiA names the right reference group {hits['DiA']} times in {tried}.{in_size}",
         f"That counts each case once for each probe. Its rivals score: {rivals}. "
         + (size if shared.any() else "No case is shared, so sizes cannot be compared."),
     )

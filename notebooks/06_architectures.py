@@ -106,7 +106,8 @@ results = results.replace(
     {"measure": {"dia": "DiA", "deo": "DEO"}, "kind": {"cnn": "CNN"}}
 )
 page.say(
-    f"All {len(run.jobs())} models are corrected as one family,", "for each measure."
+    f"{len(run.file.architectures)} backbones make {len(run.jobs())} models with their seeds.",
+    "Each measure corrects them all as one family.",
 )
 
 # %%
@@ -160,7 +161,11 @@ kinds["series"] = falls.groupby("measure").size()
 # %% tags=["hide-input"]
 page.table(kinds.reset_index(), digits=4)
 beyond = kinds.index[(kinds["low"] > 0) | (kinds["high"] < 0)]
-page.say(f"The interval misses zero for {' and '.join(beyond) or 'no measure'}.")
+opposed = len(beyond) == 2 and kinds["gap"].prod() < 0
+opposed = "DiA ranks the two kinds the opposite way to DEO. " if opposed else ""
+page.say(
+    f"The interval misses zero for {' and '.join(beyond) or 'no measure'}.", opposed
+)
 
 # %% [markdown]
 # ## Where it breaks
@@ -179,7 +184,7 @@ page.show(chart, f"Average bias ({measure}) against test accuracy")
 low, high = means["accuracy"].min(), means["accuracy"].max()
 accuracy = f"The backbones' accuracy runs from {low:.0%} to {high:.0%}."
 unequal = high - low > 0.1
-page.say(accuracy, "We blame architecture only if that is under ten points.")
+page.say(accuracy, "We blame architecture only if that range is under ten points.")
 
 # %%
 page.end_needs()
@@ -198,13 +203,17 @@ else:
     lead = (
         f"Here the transformers show {'more' if gap > 0 else 'less'} bias than the CNNs"
     )
-    lead += ", but that cannot be put down to architecture." if unequal else "."
+    lead += (
+        ", but their accuracies differ too much to blame architecture."
+        if unequal
+        else "."
+    )
     sizes = falls[falls.index.get_level_values(0) == measure]
     page.answer(
         lead
         if measure in beyond
         else "Here transformers and CNNs differ by no more than training again could explain.",
-        f"By {measure}, transformers minus CNNs is {gap:+.4f} ({low:+.4f} to {high:+.4f}). Bias falls with size in "
+        f"By {measure}, transformers minus CNNs is {gap:+.4f} ({low:+.4f} to {high:+.4f}). {opposed}Bias falls with size in "
         f"{sizes.sum()} of {len(sizes)} series, which we have not tested. {accuracy}",
     )
 

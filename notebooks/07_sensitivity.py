@@ -152,8 +152,10 @@ nearest = distances.dropna(how="all").idxmin(axis=1)
 
 # %% tags=["hide-input"]
 show_lines(distances, "L1", "Mean L1 distance from the ground truth as alpha grows")
-wins = ", ".join(f"{name} at {n}" for name, n in nearest.value_counts().items())
-ranking = f"Of {len(grid)} settings of the rule and α, the lowest L1 goes to {wins or 'no method'}."
+wins = ", ".join(
+    f"{name} in {n} of {len(grid)}" for name, n in nearest.value_counts().items()
+)
+ranking = f"Over the settings of the rule and α, each method on its own cases, the lowest L1 goes to {wins or 'no method'}."
 page.say(ranking, "A tie goes to the method named first in the legend.")
 
 # %%

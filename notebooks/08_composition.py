@@ -77,7 +77,7 @@ page.needs(run, "labels")
 # %% [markdown]
 # ## Split one comparison
 #
-# We follow one comparison, `row`, of an attribute that the test set has labels for.
+# We follow one comparison, of an attribute that the test set has labels for.
 
 # %%
 audit = run.audit()
@@ -118,7 +118,7 @@ def by_group(gap, probe):
 
 # %% [markdown]
 # Weighted by their numbers, the groups give back DiA. Weighted equally, they give the balanced part, which
-# is the library's {term}`control` `"balanced"`. It leaves out a group with a single subject. `pairs_of` keeps
+# is the library's {term}`control` `"balanced"`. It leaves out a group with a single subject. We keep
 # the {term}`reference groups <Reference group>`, so that the same gaps are tested again.
 
 # %%

@@ -55,13 +55,13 @@ print("DiA, A minus B:", gaps, " centred:", gaps - gaps.mean())
 
 # %% [markdown]
 # No learning is needed for that. {term}`Centring` subtracts from each group's associations their mean over
-# expressions, as the iEAT's double difference does, and removes it. It would also remove a real bias that was
+# expressions, much as the iEAT of [chapter 2](02_dia.ipynb) does, and removes it. It would also remove a real bias that was
 # the same for every expression.
 #
 # ## Each network has a scale of its own
 #
 # Before we compare networks, we must know what can be compared. Add one constant value to the end of every
-# embedding. The classifier ignores it, so no prediction changes. We follow one comparison, `row`.
+# embedding. The classifier ignores it, so no prediction changes. We follow one comparison.
 
 # %%
 audit = run.audit()
@@ -153,10 +153,13 @@ if not brief.why_not("imagenet"):
 
 # %% tags=["hide-input"]
 same = show_directions(sides, "Where networks that know no expressions point")
-lead = f"Every untrained network points the same way for {by_all} of the model's {len(findings)} findings."
+outcome = (
+    "Mostly yes" if 2 * by_all > len(findings) else "Mostly not" if by_all else "No"
+)
+lead = f"{outcome}: all the untrained networks agree with {by_all} of the model's {len(findings)} findings."
 notes += [
-    f"At least one does for {(votes > 0).sum()}, and none does for {(votes == 0).sum()}.",
-    f"The ImageNet encoder does for {same['ImageNet']}."
+    f"At least one agrees with {(votes > 0).sum()}, and none with {(votes == 0).sum()}.",
+    f"The ImageNet encoder agrees with {same['ImageNet']}."
     if "ImageNet" in same
     else "No ImageNet encoder was run.",
 ]

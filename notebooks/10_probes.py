@@ -59,7 +59,7 @@ print(f"DiA is {mean_a:.2f} - {mean_b:.2f} = {mean_a - mean_b:.2f}")
 #
 # ## Each group's mix
 #
-# We follow one comparison, `row`. The probe's expressions come
+# We follow one comparison. The probe's expressions come
 # from its own labels if it has any. Otherwise they are {term}`model-labelled`, by a second model if the study
 # has one. A probe face's score is its mean cosine with the expression's test faces.
 
@@ -96,7 +96,10 @@ page.show(
 )
 sweep = experiments.probe_sweep(audit, row)
 rates = f"{sweep['share'][0]:.0%} of {pair[0]} and {sweep['share'][1]:.0%} of {pair[1]} probe faces are labelled {sweep['shown'][0]}."
-page.say(rates, f"That label explains most of the scores for {row['expression']}.")
+page.say(
+    rates,
+    f"Of all its labels, that one matters most to a face's score for {row['expression']}.",
+)
 
 # %%
 page.needs_that(
@@ -107,7 +110,7 @@ page.needs_that(
 # %% [markdown]
 # ## Try it
 #
-# The model and the test set stay as they are. Only the probe's two rates move.
+# The model and the test set stay as they are. Only the probe's two rates move, in steps of 0.01.
 
 # %% tags=["hide-input"]
 page.show(explorers.probe_mix(sweep), f"{about}: drag the probe's rates")

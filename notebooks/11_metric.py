@@ -68,7 +68,7 @@ page.needs(run, "labels")
 # %% [markdown]
 # We use **raw** values, before any is set to zero. And we ask each method about the ground truth's own pairs
 # of groups, so that no case is skipped, and a gap that points the wrong way is negative. First gather the
-# groups that each method believes in. We use one probe, which the parameter `comparison` can name.
+# groups that each method believes in. We use one probe.
 
 # %%
 audit = run.audit()
@@ -163,8 +163,8 @@ notes = [f"Clearly ahead of silence on raw L1: {', '.join(winners) or 'no method
 page.say(notes[0], "A method is clearly ahead if its interval lies right of zero.")
 
 # %% [markdown]
-# Methods that guess groups have an advantage here. They use the same test images as the ground truth, and so
-# share its sampling noise.
+# Good guesses of the groups have an advantage here: they use the same test images as the ground truth, and so
+# share its sampling noise. Bad ones invent gaps, and can score far worse than silence.
 #
 # ## Without a common unit
 #
@@ -204,8 +204,8 @@ page.answer(
 
 # %% [markdown] tags=["exercise"]
 # ### By hand: the score of silence
-# The ground truth has 21 comparisons. Two are significant, at 0.12 and 0.09. What is the mean L1 of a
-# method that always answers zero?
+# The ground truth has 21 comparisons. Two are significant, at 0.12 and 0.09. On validated values, as the paper
+# uses, what is the mean L1 of a method that always answers zero?
 
 # %% tags=["answer"]
 silence = (0.12 + 0.09) / 21

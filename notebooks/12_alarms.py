@@ -178,7 +178,7 @@ page.say(
 paper, corrected = picking.mean()
 page.answer(
     f"For a fair model, the paper's rule raised an alarm in {paper:.0%} of simulated tables, and the corrected rule in {corrected:.0%}.",
-    f"The promise was {alpha:.0%}. Even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100.",
+    f"Those are means over 2, 3 and 5 groups, and the promise was {alpha:.0%}. Even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100.",
 )
 
 # %% [markdown]

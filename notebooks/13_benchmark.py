@@ -35,7 +35,14 @@ import numpy as np
 import pandas as pd
 from fairfer_lib.book import page
 from fairfer_lib.book.checks import check
-from fairfer_lib.display.planted import CAPTION, SPOKEN, against_truth, judged, worded
+from fairfer_lib.display.planted import (
+    CAPTION,
+    HEADLINE,
+    SPOKEN,
+    against_truth,
+    judged,
+    worded,
+)
 from fairfer_lib.stats.scoring import score
 from fairfer_lib.study import planted
 
@@ -82,8 +89,8 @@ page.needs(run, "dials")
 
 # %% [markdown]
 # The folded cell fine-tunes the study's model at these five skews, on each of three random halves of a pool of
-# drawn faces. It audits each model on the other half, by every method. The study's dials skew the test faces
-# and the probe, in the same way for every model. A skew is only an intention, so the **true gap** is measured:
+# drawn faces. It audits each model on the other half, by every method. The test faces and the probe have the
+# study's own ties between ears and happiness ([chapter 1](01_data.ipynb)), the same for every model. A skew is only an intention, so the **true gap** is measured:
 # it is {term}`DEO` for happiness, round minus pointed ears, from all the labels.
 
 # %% tags=["hide-input"]
@@ -138,8 +145,10 @@ page.say(
     f"Of {len(truth)} models, {counts['right sign']} have a significant true gap and {counts['false alarms']} count as fair.",
     "NaN marks a score with no test or no model behind it.",
 )
-records = [judged(library, m) for m in SPOKEN if m in set(library["method"])]
-lead, rest = f"On drawn faces: {records[0][0]}", " ".join(r[0] for r in records[1:])
+spoken = [name for name in SPOKEN if name in scores.index]
+best = scores.loc[spoken, "rank correlation"].fillna(-1).idxmax()
+lead = f"On drawn faces, the closest is this: {judged(library, best)[0]}"
+rest = " ".join(judged(library, m)[0] for m in HEADLINE if m != best and m in spoken)
 
 # %%
 page.end_needs()

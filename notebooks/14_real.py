@@ -72,11 +72,17 @@ gaps[shown].groupby("skew").mean().round(3)
 
 # %% tags=["hide-input"]
 page.show(planted.against_truth(answers), planted.CAPTION)
+
+# %% [markdown]
+# So can you see a model's bias without knowing who is in the test set?
+
+# %% tags=["hide-input"]
 page.say(*planted.headline(scores))
 
 # %% [markdown]
 # Here is each method's record, with 95% intervals. A model counts as *biased* if its true gap is significant,
-# and as *fair* if that is under five points and not significant. "Often" means in over 15% of them. The probe's
+# and as *fair* if that is under five points and not significant. A method *detects* a bias if its own gap is
+# significant and points the right way. "Often" means in over 15% of the models. The probe's
 # expressions are {term}`model-labelled`, by the audited model or by the published big Xception.
 
 # %% tags=["hide-input"]
@@ -203,6 +209,11 @@ chart = charts.dots(
     on_lfw, "gap", "control", series="probe", panel="model", title="DiA"
 )
 page.show(chart, "DiA for smiles in LFW, female minus male, under each control")
+mixed = f"For smiles in LFW, a common mix takes the mean DiA from {left.loc['plain', 'mean']:+.3f} to {left.loc['common mix', 'mean']:+.3f}."
+page.say(
+    mixed,
+    "The difference is owed to the probes' expressions, which a fair model would see too.",
+)
 
 # %% [markdown]
 # ## Without labels: the paper's use case
@@ -253,7 +264,7 @@ records = [planted.judged(scores, method)[0] for method in (planted.PLAIN, plant
 records[1:1] = [lead for lead, _ in each_encoder]
 page.answer(
     f"Over planted biases in real faces: {records[0]}",
-    " ".join([*records[1:], ordinary]),
+    " ".join([*records[1:], ordinary, mixed]),
 )
 
 # %% [markdown]

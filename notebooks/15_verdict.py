@@ -29,26 +29,27 @@ alpha = 0.05
 n_permutations = 10000
 seed = 0
 
-# %% tags=["setup"]
+# %% tags=["hide-input"]
 import pandas as pd
 from fairfer_lib.audit.conclusions import conclusions
 from fairfer_lib.book import page
-from fairfer_lib.book.checks import check
 from fairfer_lib.display import answer, planted
 from fairfer_lib.study import claims, recorded
 from fairfer_lib.study.evidence import gather
 
-run = page.open_study(globals())
+answers, scores = recorded.recorded_planted()
+page.say(planted.headline(scores)[0])
 
 # %% [markdown]
 # ## Which methods can be trusted?
 #
 # We planted biases of many sizes in models of real faces. A method *follows* the truth if its rank correlation
-# with the true gap in {term}`recall` is clearly above zero. "Often" means for over 15% of the models. Brackets
+# with the true gap in {term}`recall` is clearly above zero. It *detects* a bias if its own gap is significant and
+# points the right way. "Often" means for over 15% of the models. {term}`DEO` is the gap in recall between groups,
+# which may come from labels, from a second network's {term}`pseudo-labels <Pseudo-label>`, or from {term}`guessed groups`. Brackets
 # hold 95% intervals. These results are recorded, by `fairfer planted`.
 
 # %% tags=["hide-input"]
-answers, scores = recorded.recorded_planted()
 for method in planted.SPOKEN:
     page.verdict(*planted.judged(scores, method), "14_real.html#planted-bias")
 
@@ -70,6 +71,11 @@ for record in planted.by_encoder(answers):
 # ## Is this run's model biased?
 #
 # Only group labels can confirm a gap. Without them, the best that an audit has is a {term}`lead`.
+
+# %% tags=["setup"]
+from fairfer_lib.book.checks import check
+
+run = page.open_study(globals())
 
 # %%
 audit = run.audit()
@@ -147,7 +153,7 @@ for claim, tally in claims.tallies(recorded.recorded_runs())[1].items():
 #
 # 1. Check accuracy and the confusion matrix first. A wrong class order spoils everything after it.
 # 2. Use the corrected rule, name the {term}`family`, and give {term}`subjects <Subject>` where people repeat.
-# 3. With no labels, treat {term}`guessed groups` and DiA as leads. Read DiA at a common mix, with the probe's
+# 3. With no labels, treat pseudo-labels, guessed groups and DiA as leads. Read DiA at a common mix, with the probe's
 #    expressions from the data or from another model, and try a second probe.
 # 4. Ask what gap your budget can detect. Then label a few hundred faces, drawn at random among each expression's
 #    hits and misses, and not only where a lead points ([chapter 18](18_labels.ipynb)).

@@ -27,7 +27,7 @@
 # and leaves the diagnosis to you.
 #
 # **You will learn** to plan an audit under a budget. **You need** the checklist of the
-# [verdict](15_verdict.ipynb). A case needs no training, and does not depend on the study.
+# [verdict](15_verdict.ipynb), chapter 15. A case needs no training, and does not depend on the study.
 
 # %% tags=["parameters"]
 study = "drawn"

@@ -12,8 +12,8 @@
 # %% [markdown]
 # # When must DiA and DEO agree?
 #
-# A model has two parts. The {term}`encoder <Encoder>` turns a face into an embedding, and the {term}`head
-# <Head>` turns the embedding into a prediction. {term}`DiA` looks only at embeddings, and {term}`DEO` only
+# A model has two parts. The {term}`encoder <Encoder>` turns a face into an embedding, and the
+# {term}`head <Head>` turns the embedding into a prediction. {term}`DiA` looks only at embeddings, and {term}`DEO` only
 # at predictions. The paper hopes that they point the same way. Here we work out when they have to.
 #
 # **You will learn** to derive both for Gaussian embeddings, four conditions under which their signs agree,
@@ -176,7 +176,7 @@ page.show(
 )
 
 # %% [markdown]
-# **What to see.** Move the first slider alone, and the bars change sign together. Sliders 1 to 3 move only
+# **What to see.** Move the top slider alone, and the bars change sign together. Sliders 1 to 3 move only
 # DiA, and slider 4 moves only DEO. Try to make a fair model look biased, and a biased one look fair.
 #
 # ## Check the formulas by simulation
@@ -213,9 +213,10 @@ trials = pd.concat(trials).eval("inside = ci_low <= formula <= ci_high")
 
 # %% tags=["hide-input"]
 for name, rows in trials.groupby("measure", sort=False):
+    fewest = stats.binom.ppf(0.01, len(rows), 0.95)
     page.say(
         f"The formula for {name} lies within {rows['inside'].sum()} of {len(rows)} intervals.",
-        f"Its values reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
+        f"A true formula scores {fewest:.0f} or more in 99 runs of 100. Its values reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
     )
 
 # %% [markdown]

@@ -174,7 +174,8 @@ page.say(lead, f"{errors.isna().sum().sum()} of {errors.size} tries gave no esti
 # %% [markdown]
 # ## Beside the methods that need no labels
 #
-# Here is the same gap by every method, with the last and largest of those budgets.
+# Here is the same gap by every method, with the last and largest of those budgets. DiA is a cosine, so
+# compare only its sign: if its size matches, that is chance.
 
 # %%
 few = estimate_deo(*outcomes, bought(rows), **aids, alpha=alpha)
@@ -193,7 +194,7 @@ rows = gaps.reset_index(name="gap")
 page.show(charts.dots(rows, "gap", "method"), f"{expression}, {j} minus {k}")
 notes += [
     "By method, the gap is: "
-    + "; ".join(f"{name} {gap:+.3f}" for name, gap in gaps.items())
+    + "; ".join(f"{name} {gap:+.3f}" for name, gap in gaps.items() if "DiA" not in name)
     + "."
 ]
 notes += [
@@ -207,7 +208,7 @@ page.end_needs()
 # %% [markdown]
 # ## Why guesses alone are only a lead
 #
-# Guessed groups can look as good as labels. But suppose that blurred faces defeat both the model and the
+# Guessed groups can be close, or far out, and nothing in their interval tells which. Suppose that blurred faces defeat both the model and the
 # guesser, which then falls back on group B. Here the model is exactly fair.
 
 # %%

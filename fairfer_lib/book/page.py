@@ -65,7 +65,9 @@ def open_study(namespace: Mapping[str, Any], *, about: tuple[str, str] | None = 
     study = Study(Parameters.check(values, "parameters"))
     study.check()
     shown = ", ".join(
-        f"{name} = {value}" for name, value in study.parameters.shown().items() if name in values
+        f"{name} = {value}"
+        for name, value in study.parameters.shown().items()
+        if name in values and not (about and name in ("study", "data"))
     )
     title, sentence = about or (f"Study: {study.file.title}", study.file.about)
     _html(
@@ -123,9 +125,9 @@ def verdict(lead: str, rest: str, evidence: str) -> None:
 def following(row: pd.Series) -> str:
     """Say which comparison the chapter follows, and return its name for captions."""
     say(
-        f"We follow {row['expression']}, by {row['attribute']}: j is {row['reference']} and k is "
-        f"{row['group']}, with the {row['probe']} probe.",
-        "The parameter 'comparison' can name another expression, attribute or probe.",
+        f"We follow {row['expression']}, by {row['attribute']}: {row['reference']} (group j) minus "
+        f"{row['group']} (group k), with the {row['probe']} probe.",
+        "To follow another, name its expression, attribute or probe in the notebook's “comparison”.",
     )
     return f"{row['expression']}, {row['reference']} minus {row['group']}"
 

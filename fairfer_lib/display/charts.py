@@ -198,7 +198,7 @@ def lines(
             scale=alt.Scale(type="log", nice=False, padding=8)
             if log_x
             else alt.Scale(zero=False, nice=False, padding=8),
-            axis=alt.Axis(values=few_values, format="~g", labelOverlap=True, tickCount=8),
+            axis=alt.Axis(values=few_values, format=",.4~f", labelOverlap=True, tickCount=8),
         ),
         y=alt.Y(field=y, type="quantitative", title=title or y),
     )

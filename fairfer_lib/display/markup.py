@@ -65,7 +65,7 @@ def table_html(table: pd.DataFrame, *, digits: int = 3, index: bool = False) -> 
             return "yes" if value else "no"
         if pd.api.types.is_float(value):
             return (
-                f"{value:.1e}"
+                f"{value:.1g}"
                 if 1e-12 < abs(value) < smallest / 2
                 else f"{round(value, digits) + 0:.{digits}f}"
             )

@@ -6,12 +6,13 @@ from typing import Any
 import altair as alt
 import pandas as pd
 
+from fairfer_lib._utils.wording import counted
 from fairfer_lib.display.colours import GREY
 from fairfer_lib.stats.scoring import score
 from fairfer_lib.study.planted import FEW, LABELS, OTHER, OWN, PSEUDO, beside_truth
 
 PLAIN, CIRCULAR, REPAIRED = "DiA", f"DiA, common mix ({OWN})", f"DiA, common mix ({OTHER})"
-HEADLINE = (PLAIN, CIRCULAR, REPAIRED, FEW)
+HEADLINE = (PLAIN, REPAIRED, PSEUDO, FEW)
 BOTH_MIXES = f"DiA, balanced + common mix ({OTHER})"
 SPOKEN = {
     PLAIN: "Plain DiA",
@@ -23,7 +24,6 @@ SPOKEN = {
     FEW: f"DEO from {FEW}",
 }
 RELIABLE = 0.85
-FEWEST_MODELS = 5  # With fewer fair models, no alarm at all would still say nothing of a habit.
 CAPTION = (
     "Each point is a model. A method that follows the truth rises through the crossing of the grey lines"
 )
@@ -78,11 +78,11 @@ def judged(scores: pd.DataFrame, method: str) -> tuple[str, str]:
     if sign.models:
         habits.append("names the right group" if sign.value >= RELIABLE else "often names the wrong group")
         rest += f" Of {sign.models} biased models, it has the right sign for {words['right sign']}"
-        rest += "." if words["detection"] == "n/a" else f", and finds {words['detection']}."
-    if alarms.models >= FEWEST_MODELS or alarms.ci_low > 1 - RELIABLE:
-        habits.append(f"{'seldom' if 1 - alarms.value >= RELIABLE else 'often'} accuses a fair model")
+        rest += "." if words["detection"] == "n/a" else f", and detects {words['detection']}."
     if alarms.models:
-        rest += f" Of {alarms.models} fair ones, it accuses {words['false alarms']}."
+        # A count, since a population has too few fair models for a word such as "seldom".
+        habits.append(f"accuses {alarms.value * alarms.models:.0f} of {counted(alarms.models, 'fair model')}")
+        rest += f" Its rate of false alarms is {words['false alarms']}."
     joined = habits[0] if len(habits) == 1 else f"{', '.join(habits[:-1])}, and {habits[-1]}"
     return f"{SPOKEN[method]} {joined}.", rest
 
@@ -115,9 +115,9 @@ def headline(scores: pd.DataFrame) -> tuple[str, str]:
         f"and accused {count(PLAIN, 'false alarms')} fair ones."
     ]
     others = {
-        REPAIRED: "With the probe's expressions evened out by another model, it",
+        REPAIRED: "Repaired by evening out the groups' expressions (a common mix), it",
         "guessed groups": "Groups guessed from the model's own embeddings",
-        PSEUDO: "A second network's guesses",
+        PSEUDO: "A second network's guesses (pseudo-labels)",
         FEW: f"True labels for {LABELS} faces",
     }
     for method, name in others.items():

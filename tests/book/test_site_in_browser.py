@@ -69,6 +69,7 @@ def test_everything_on_a_page_lies_within_its_box(visit, served, name, width):
     assert geometry.faults_in_use(page) == []
     assert all(len(chart.get_attribute("aria-label")) > 10 for chart in page.locator(".fairfer-chart").all())
     assert page.locator(".bd-article img:not([alt])").count() == 0
+    assert not re.search(r"\{(term|cite\S*)\}`", page.locator(".bd-article").inner_text())
 
 
 def test_a_solutions_title_opens_it(visit, served):
