@@ -154,7 +154,7 @@ if not brief.why_not("imagenet"):
 # %% tags=["hide-input"]
 same = show_directions(sides, "Where networks that know no expressions point")
 outcome = (
-    "Mostly yes" if 2 * by_all > len(findings) else "Mostly not" if by_all else "No"
+    "Mostly yes" if 2 * by_all > len(findings) else "Only in part" if by_all else "No"
 )
 lead = f"{outcome}: all the untrained networks agree with {by_all} of the model's {len(findings)} findings."
 notes += [
