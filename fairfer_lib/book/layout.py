@@ -59,7 +59,7 @@ def _download_link(name: str, notebook: NotebookNode) -> str:
 
 
 def _without_skipped_sections(name: str, cells: list[NotebookNode]) -> list[NotebookNode]:
-    """Of a section that was not run, only the reason stays, and the headings, to which other pages link."""
+    """Of a section that was not run, only the reason and the headings stay."""
     kept, within, reason = [], False, ""
     for cell in cells:
         marker = marker_in(cell.source) if cell.cell_type == "code" else None
@@ -68,8 +68,7 @@ def _without_skipped_sections(name: str, cells: list[NotebookNode]) -> list[Note
         if marker in ("needs", "end_needs"):
             reason = ""
         if reason:
-            headings = re.findall(r"^##+ .*", cell.source, re.MULTILINE) if cell.cell_type != "code" else []
-            kept += [new_markdown_cell(f"{heading}\n\n{reason}") for heading in headings]
+            kept += _headings(cell, reason)
         elif marker:
             within = marker != "end_needs"
             reason = "".join(output.data["text/html"] for output in cell.outputs if _says_skipped(output))
@@ -79,6 +78,13 @@ def _without_skipped_sections(name: str, cells: list[NotebookNode]) -> list[Note
     return kept
 
 
+def _headings(cell: NotebookNode, reason: str) -> list[NotebookNode]:
+    """Other pages link to a section's heading, so it stays, above the reason why the section is empty."""
+    if cell.cell_type == "code" or tagged(cell, "exercise"):
+        return []
+    return [new_markdown_cell(f"{each}\n\n{reason}") for each in re.findall(r"(?m)^##+ .*", cell.source)]
+
+
 def _says_skipped(output: NotebookNode) -> bool:
     return SKIPPED in output.get("metadata", {})
 
@@ -86,10 +92,9 @@ def _says_skipped(output: NotebookNode) -> bool:
 def not_run(notebook: NotebookNode) -> NotebookNode:
     """A chapter's opening, standing in for it when another was asked for."""
     page = deepcopy(notebook)
-    page.cells = [
-        page.cells[0],
-        new_markdown_cell("*This chapter was not run: the book was built with `--only`.*"),
-    ]
+    opening, *rest = page.cells
+    page.cells = [opening, new_markdown_cell("*This chapter was not run: the book was built with `--only`.*")]
+    page.cells += [heading for cell in rest for heading in _headings(cell, "*Not run.*")]
     return page
 
 
