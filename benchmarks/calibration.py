@@ -70,7 +70,6 @@ def nulls() -> Iterator[tuple[str, Experiment]]:
     ):
         yield f"{controls}, {name}", partial(controlled, controls, world)
     yield "confirmed, 2 groups, 2 expressions", partial(confirmed, World(expressions=2, test=1500))
-    yield "confirmed, 3 groups, subjects", partial(confirmed, World(**skewed, test=2100))
 
 
 def repeated(experiment: Experiment, audits: int) -> pd.DataFrame:

@@ -42,8 +42,8 @@ def build_book(
     """
     to_run = [find_chapter(only)] if only else chapter_names()
     study = Study(parameters)
-    study.check()
     study.check_architectures()
+    study.check()
     expected = [
         "index.html",
         *(f"notebooks/{name}.{kind}" for name in chapter_names() for kind in ("html", "ipynb")),

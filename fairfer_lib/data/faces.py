@@ -38,8 +38,8 @@ def yunet(weights: Path) -> Detector:
     cv2 = import_extra("cv2", "finding faces")
     if not weights.is_file():
         raise InputError(f"The face detector is not at {weights}. 'fairfer get yunet' downloads it.")
-    # OpenCV 5 warns about an option that FaceDetectorYN itself sets.
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
+    if hasattr(cv2.utils, "logging"):  # OpenCV 5 warns about an option that FaceDetectorYN itself sets.
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     try:
         content, no_config = np.fromfile(weights, np.uint8), np.empty(0, np.uint8)
         network = cv2.FaceDetectorYN.create("onnx", content, no_config, (SEARCH_SIDE,) * 2, MIN_SCORE)

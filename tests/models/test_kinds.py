@@ -61,6 +61,8 @@ def test_a_checkpoint_with_one_input_channel(images, spec):
 
 @pytest.mark.parametrize(("architecture", "channels"), [("tresnet_m", 3), ("tresnet_m", 1), ("csatv2", 3)])
 def test_stems_that_regroup_pixels(spec, architecture, channels, monkeypatch):
+    if not timm.is_model(architecture):
+        pytest.skip(f"this version of timm has no {architecture}")
     small = {"tresnet_m": {"layers": [1, 1, 1, 1], "width_factor": 0.25}, "csatv2": {"depths": (1, 1, 3, 3)}}
     monkeypatch.setattr(timm, "create_model", partial(timm.create_model, **small[architecture]))
     model = timm.create_model(architecture, num_classes=3, in_chans=channels).eval()

@@ -29,6 +29,8 @@ def inputs(processor, images):
 
 @torch.no_grad()
 def test_a_timm_wrapper(transformers, images, tmp_path):
+    if not hasattr(transformers, "TimmWrapperConfig"):
+        pytest.skip("this version of transformers has no timm wrapper")
     own = {"input_size": [3, 32, 32], "mean": [0.3, 0.4, 0.5], "std": [0.2, 0.3, 0.4], "crop_pct": 0.9}
     config = transformers.TimmWrapperConfig(architecture="test_resnet", num_labels=3, pretrained_cfg=own)
     model = transformers.TimmWrapperForImageClassification(config).eval()

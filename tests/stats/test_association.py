@@ -122,7 +122,7 @@ def test_interval_is_banerjees_when_the_test_set_has_no_spread():
 
 def test_chance_in_the_test_sets_mix_is_no_finding_for_the_corrected_rule():
     rng, alarms = np.random.default_rng(0), []
-    for seed in range(200):
+    for seed in range(1000):
         (z, test), (z_probe, probe) = World(test=140, probe=1000).draw(rng)
         table = dia(z, test["expression"], z_probe, probe["group"], n_permutations=99, seed=seed)
         alarms.append((table[["p_corrected", "p_paper"]] <= 0.05).any())

@@ -44,9 +44,13 @@ def mark(answers: Path, key_file: Path) -> pd.DataFrame:
 
 def _read_key(path: Path) -> pd.DataFrame:
     columns = ["case", *DIAGNOSIS, "model_answer"]
-    key = read_table(path, columns).cells
+    wrong = f"{path} is not the key.csv that fairfer capstone wrote"
+    try:
+        key = read_table(path, columns).cells
+    except InputError as error:
+        raise InputError(f"{wrong}: {error}") from None
     if not set(columns) <= set(key) or key["case"].duplicated().any():
-        raise InputError(f"{path} is not the key.csv that fairfer capstone wrote")
+        raise InputError(wrong)
     return key.filter([*columns, "fingerprint"]).fillna("").set_index("case").apply(_spelt)
 
 

@@ -46,7 +46,7 @@ def _middle_frame(clip: Path) -> Image.Image | None:
 
 
 def prepare(files: Mapping[str, Path], out: Path) -> list[str]:
-    actors = pd.read_csv(files[_ACTORS], dtype=str, index_col="ActorID")
+    actors = pd.read_csv(files[_ACTORS], dtype=str).set_index("ActorID")
     actors = actors[list(_COLUMNS)].rename(columns=_COLUMNS).map(str.lower)
     clips = {Path(name).stem: path for name, path in files.items() if name.endswith(".flv")}
     rows, broken = [], []
