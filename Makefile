@@ -21,7 +21,7 @@ book: env
 	$(BIN)/fairfer book
 
 test: env
-	$(BIN)/pytest -m "not slow"
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
 
 _build/html/index.html: | $(READY)
 	$(BIN)/fairfer book
