@@ -17,7 +17,10 @@ from fairfer_lib.study.parameters import Parameters
 from fairfer_lib.study.run import Study
 
 NAME = "fairfer-kit"
-PACKAGES = "altair filelock jinja2 jupyterlab numba pandas pillow pyarrow pydantic pyyaml scikit-learn tqdm"
+PACKAGES = (
+    "altair filelock jinja2 jupyterlab numba pandas pillow pyarrow pydantic pyyaml safetensors scikit-learn "
+    "tqdm"
+)
 PROJECT = """\
 [build-system]
 requires = ["hatchling"]

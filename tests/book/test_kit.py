@@ -9,13 +9,15 @@ from nbformat.v4 import new_code_cell
 from fairfer_lib._utils.resources import SOURCES
 from fairfer_lib.book.chapters import chapter_names, read_chapter, tagged
 from fairfer_lib.book.execute import execute
+from fairfer_lib.book.kit import PACKAGES
 from fairfer_lib.study.parameters import Parameters
 
 pytestmark = pytest.mark.slow
 
-WITHOUT_TORCH = """
+OPTIONAL = {"timm", "vl_convert", "jupytext", "papermill", "pooch", "openpyxl", "safetensors", "filelock"}
+WITHOUT_TORCH = f"""
 import sys
-sys.modules.update(dict.fromkeys(["timm", "vl_convert", "jupytext", "papermill", "pooch", "openpyxl"]))
+sys.modules.update(dict.fromkeys({sorted(OPTIONAL - set(PACKAGES.split()))}))
 import fairfer_lib
 assert "fairfer-kit" in fairfer_lib.__file__
 """

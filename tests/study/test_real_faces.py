@@ -33,7 +33,7 @@ def test_fer2013_accuracy_and_associations(real_faces, reference_data):
 
 
 def test_lfw_counts_gaps_and_controls(real_faces):
-    audit = audit_of("lfw-smile", real_faces, "probes={utkface: {path: utkface}}")
+    audit = audit_of("lfw-smile", real_faces, "probes={utkface: {path: utkface}}; second_model=null")
     test, table = audit.test.table, audit.dia()
     correct = (test["prediction"] == test["expression"]).groupby([test["expression"], test["gender"]])
     assert correct.size().tolist() == [336, 2077, 472, 1007]
