@@ -101,7 +101,9 @@ def page(folder, site, chapter):
 @pytest.mark.parametrize("study", ["affectnet", "rafdb"])
 def test_the_papers_studies_run_every_experiment(folder, study):
     for chapter in chapter_names()[1:13]:
-        lacking = re.findall(r"Not run on this study: this section needs ([^.]*)", page(folder, study, chapter))
+        lacking = re.findall(
+            r"Not run on this study: this section needs ([^.]*)", page(folder, study, chapter)
+        )
         # A model that is trained for one epoch on replicas may have no finding to follow up.
         assert set(lacking) <= {"a finding of the audited model"}
     for attribute in "gender", "race", "age":
