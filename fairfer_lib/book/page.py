@@ -152,7 +152,8 @@ def show(chart: Any, description: str) -> None:
     """A chart, titled with the description that also serves readers who cannot see it."""
     specification = charts.specification(chart, description, _palette)
     # Colab does not know Vega-Lite's own type, so it gets Altair's HTML, which draws from the network.
-    drawn = alt.renderers.get()(specification) if "google.colab" in sys.modules else {}
+    render: Any = alt.renderers.get()
+    drawn = render(specification) if "google.colab" in sys.modules else {}
     display({**drawn, markup.CHART_TYPE: specification, "text/plain": description}, raw=True)
 
 

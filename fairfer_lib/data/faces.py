@@ -49,6 +49,8 @@ def yunet(weights: Path) -> Detector:
     def detect(picture: Image.Image) -> np.ndarray:
         small = picture.copy()
         small.thumbnail((SEARCH_SIDE, SEARCH_SIDE))
+        if min(small.size) < 8:  # Too thin to hold a face, and OpenCV 4.10 can invent one in it.
+            return np.empty((0, 4))
         network.setInputSize(small.size)
         faces = network.detect(cv2.cvtColor(np.asarray(small), cv2.COLOR_RGB2BGR))[1]
         return np.empty((0, 4)) if faces is None else faces[:, :4] * max(picture.size) / max(small.size)
