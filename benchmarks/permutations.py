@@ -64,23 +64,28 @@ def peers(n_probe: int, n_test: int, scipy_shuffles: int) -> tuple[float, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--brief", action="store_true", help="time a tenth of SciPy's shuffles, and scale up")
-    scipy_shuffles = SHUFFLES // 10 if parser.parse_args().brief else SHUFFLES
-    timings = {}
-    for size in (24_000, 20_000), (98_000, 20_000), (240_000, 200_000):
+    parser.add_argument("--brief", action="store_true", help="one round, not the median of seven")
+    rounds = 1 if parser.parse_args().brief else 7
+    for size, shuffles in ((24_000, 20_000), 1_000), ((98_000, 20_000), 200), ((240_000, 200_000), 0):
         # A fresh process for each size, so that peak memory is that size's own.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            timings[size] = seconds, peak = pool.submit(ours, *size).result()
+            timed, others = [], []
+            for _ in range(rounds):  # The two take turns, so a busy spell slows both.
+                timed.append(pool.submit(ours, *size).result())
+                others += [peers(*size, shuffles)] if shuffles else []
+        seconds, peaks = np.transpose(timed)
         print(
-            f"dia, {size[0]:,} probes and {size[1]:,} test images: {seconds:.1f} s, {peak:.2f} GB", flush=True
+            f"{size[0]:,} probes, {size[1]:,} test images: dia {np.median(seconds):.1f} s, {peaks[0]:.2f} GB"
         )
-    for size, shuffles in ((24_000, 20_000), scipy_shuffles), ((98_000, 20_000), SHUFFLES // 50):
-        scipy_seconds, literal_seconds = peers(*size, shuffles)
-        print(
-            f"{size[0]:,} probes: SciPy {scipy_seconds:.0f} s ({shuffles:,} of {SHUFFLES:,} shuffles timed), "
-            f"{scipy_seconds / timings[size][0]:.0f} times dia; "
-            f"literal method {literal_seconds / 3600:.0f} hours (extrapolated from one shuffle)"
-        )
+        if others:
+            scipy_seconds, literal_seconds = np.transpose(others)
+            ratios = scipy_seconds / seconds
+            print(
+                f"  SciPy {np.median(scipy_seconds):.0f} s (from {shuffles:,} of {SHUFFLES:,} shuffles): "
+                f"{np.median(ratios):.0f} times dia ({min(ratios):.0f} to {max(ratios):.0f} by round)\n"
+                f"  literal method {np.median(literal_seconds) / 3600:.0f} hours (from one shuffle)",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -9,83 +9,99 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-LANES = 8
+LANES = (4, 8, 16)  # The widths of row that the loop is compiled for.
 CACHE_LINE = 64
+SPLITMIX_STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
 def into_lanes(columns: np.ndarray) -> np.ndarray:
-    """Rearrange (rows, width) as (slabs, rows, LANES), zero-padded, with each row on one cache line."""
+    """Rearrange (rows, width) as (slabs, rows, lanes), zero-padded, with rows on the fewest cache lines."""
     n_rows, width = columns.shape
-    size = -(-width // LANES) * n_rows * LANES
-    memory = np.zeros(size + LANES)
+    lanes = next((lanes for lanes in LANES if lanes >= width), LANES[-1])
+    size = -(-width // lanes) * n_rows * lanes
+    memory = np.zeros(size + CACHE_LINE)
     start = -memory.ctypes.data % CACHE_LINE // memory.itemsize
-    slabs = memory[start : start + size].reshape(-1, n_rows, LANES)
+    slabs = memory[start : start + size].reshape(-1, n_rows, lanes)
     for index, slab in enumerate(slabs):
-        part = columns[:, index * LANES : (index + 1) * LANES]
+        part = columns[:, index * lanes : (index + 1) * lanes]
         slab[:, : part.shape[1]] = part
     return slabs
 
 
 @intrinsic
-def _sum_rows(typing_context: Any, slab: Any, picks: Any, out: Any) -> Any:
-    """``out[:LANES] = slab[picks].sum(axis=0)`` for contiguous arrays, with one vector addition per row.
+def _sum_rows(context: Any, slab: Any, order: Any, partners: Any, out: Any, start: Any, stop: Any) -> Any:
+    """``out[:lanes] = slab[order[start:stop]].sum(axis=0)`` for contiguous arrays, a vector addition per row.
 
-    Numba compiles the plain loop to scalar additions, which take three times as long.
+    Unless ``partners`` is None, each place in ``order`` is first swapped with its partner: that work fills
+    the time for which the additions wait. Numba makes the plain loop scalar, and three times as slow.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        slab, picks, out = (
-            context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        row = ir.VectorType(ir.DoubleType(), LANES)
-        rows = builder.bitcast(slab.data, row.as_pointer())
-        total = cgutils.alloca_once_value(builder, ir.Constant(row, [0.0] * LANES))
-        with cgutils.for_range(builder, picks.nitems) as loop:
-            pick = builder.load(builder.gep(picks.data, [loop.index]))
-            values = builder.load(builder.gep(rows, [pick]), align=8)
-            builder.store(builder.fadd(builder.load(total), values), total)
-        builder.store(builder.load(total), builder.bitcast(out.data, row.as_pointer()), align=8)
+        def array(index: int) -> Any:
+            kind = signature.args[index]
+            return (
+                None if kind == numba.none else context.make_array(kind)(context, builder, arguments[index])
+            )
 
-    return numba.void(slab, picks, out), generate
+        slab, order, partners, out = map(array, range(4))
+        width = builder.extract_value(slab.shape, 1)
+        for lanes in LANES:
+            with builder.if_then(builder.icmp_signed("==", width, width.type(lanes))):
+                row = ir.VectorType(ir.DoubleType(), lanes)
+                rows = builder.bitcast(slab.data, row.as_pointer())
+                total = cgutils.alloca_once_value(builder, ir.Constant(row, [0.0] * lanes))
+                with cgutils.for_range(builder, start=arguments[4], count=arguments[5]) as loop:
+                    pick = _pick(builder, order, partners, loop.index)
+                    values = builder.load(builder.gep(rows, [pick]), align=8)
+                    builder.store(builder.fadd(builder.load(total), values), total)
+                builder.store(builder.load(total), builder.bitcast(out.data, row.as_pointer()), align=8)
+
+    return numba.void(slab, order, partners, out, start, stop), generate
+
+
+def _pick(builder: Any, order: Any, partners: Any, position: Any) -> Any:
+    place = builder.gep(order.data, [position])
+    if partners is None:
+        return builder.load(place)
+    partner = builder.gep(order.data, [builder.load(builder.gep(partners.data, [position]))])
+    displaced, picked = builder.load(place), builder.load(partner)
+    builder.store(displaced, partner)
+    builder.store(picked, place)
+    return picked
 
 
 @numba.njit(inline="always")
-def _below(bound: np.uint64, counter: np.uint64) -> np.uint64:
-    """The ``counter``-th number of SplitMix64, scaled to an integer below ``bound`` (itself below 2**32).
+def _below(bound: np.uint64, state: np.uint64) -> np.uint64:
+    """SplitMix64's number for ``state``, scaled to an integer below ``bound`` (itself below 2**32).
 
     All 64 bits are used, so no value is favoured by more than one part in 2**64 / bound.
     """
-    half = np.uint64(32)
-    bits = counter * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    half, low = np.uint64(32), np.uint64(0xFFFFFFFF)
+    bound &= low  # Tells the compiler that the cheaper 32-bit multiplication will do.
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)
-    return ((bits >> half) * bound + ((bits & np.uint64(0xFFFFFFFF)) * bound >> half)) >> half
+    return ((bits >> half) * bound + ((bits & low) * bound >> half)) >> half
 
 
 @numba.njit(nogil=True)
-def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, counter: np.uint64) -> np.ndarray:
+def drawn_sums(slabs: np.ndarray, sizes: np.ndarray, seed: np.uint64) -> np.ndarray:
     """For each row of ``sizes``, draw disjoint groups of rows of those sizes and sum each."""
-    n_rows = np.uint64(slabs.shape[1])
-    sums = np.empty((len(sizes), sizes.shape[1], len(slabs) * LANES))
-    order, partners = np.arange(slabs.shape[1]).astype(np.int32), np.empty(slabs.shape[1], np.uint32)
+    n_rows, lanes, state = np.uint64(slabs.shape[1]), slabs.shape[2], seed * SPLITMIX_STEP
+    sums = np.empty((len(sizes), sizes.shape[1], len(slabs) * lanes))
+    order, partners = np.arange(slabs.shape[1]).astype(np.int32), np.empty(slabs.shape[1], np.int32)
     for shuffle in range(len(sizes)):
-        n_drawn = np.uint64(sizes[shuffle].sum())
         # Fisher-Yates, stopped early. It is uniform from any starting order, so none is restored.
         # The random numbers get a loop of their own because that one can be vectorised.
-        for position in range(n_drawn):
-            partners[position] = position + _below(n_rows - position, counter + position)
-        counter += n_drawn
-        for position in range(n_drawn):
-            partner = partners[position]
-            order[position], order[partner] = order[partner], order[position]
-        start = 0
+        for position in range(np.uint64(sizes[shuffle].sum())):
+            partners[position] = position + _below(n_rows - position, state)
+            state += SPLITMIX_STEP
+        stop = 0
         for group, size in enumerate(sizes[shuffle]):
-            for index in range(len(slabs)):
-                out = sums[shuffle, group, index * LANES :]
-                _sum_rows(slabs[index], order[start : start + size], out)  # type: ignore[call-arg]
-            start += size
+            start, stop, out = stop, stop + size, sums[shuffle, group]
+            _sum_rows(slabs[0], order, partners, out, start, stop)  # type: ignore[call-arg]
+            for index in range(1, len(slabs)):
+                _sum_rows(slabs[index], order, None, out[index * lanes :], start, stop)  # type: ignore[call-arg]
     return sums
 
 

@@ -19,7 +19,7 @@ def test_every_regrouping_is_equally_likely_and_independent_of_the_last():
     assert stats.chisquare(np.bincount(splits[:-1] * 30 + splits[1:])).pvalue > 0.001
 
 
-@pytest.mark.parametrize("width", [1, 8, 19])
+@pytest.mark.parametrize("width", [1, 4, 5, 8, 9, 19])
 def test_sums_have_the_moments_of_sampling_without_replacement(width):
     columns = np.random.default_rng(1).exponential(size=(300, width))
     sizes = np.array([40, 160, 100])
