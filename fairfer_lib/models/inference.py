@@ -183,7 +183,7 @@ class Inference:
         if not torch.is_tensor(embeddings) or (classes and not torch.is_tensor(scores)):
             raise InputError("the model must return one tensor, with a row for each image")
         embeddings = embeddings.flatten(1).float()
-        finite = embeddings.isfinite().all(1)
+        finite = embeddings.sum(1).isfinite()  # One pass, where testing each value takes four.
         if not classes:
             return embeddings, torch.zeros_like(finite, dtype=torch.long), finite
         scores = scores.flatten(1)

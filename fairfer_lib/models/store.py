@@ -65,12 +65,15 @@ class Results:
 
     def write(self, folder: Path, rows: list[int]) -> None:
         keys = [self.keys[row] for row in rows]
+        # Rows mostly come in one run, and a slice spares a copy of them.
+        run = range(rows[0], rows[0] + len(rows))
+        picked = slice(run.start, run.stop) if rows == list(run) else rows
         with atomic_path(folder / f"{fingerprint(keys)}.npz") as partial, partial.open("wb") as stream:
             np.savez(
                 stream,
                 keys=np.array(keys, "S"),
-                embeddings=self.embeddings[rows],
-                predicted=self.predicted[rows],
+                embeddings=self.embeddings[picked],
+                predicted=self.predicted[picked],
             )
 
 
