@@ -1,6 +1,7 @@
 """Files that release 0dedfcf stored, with the calls that its manual documents.
 
 It trained the model from the recipe on the drawn faces below, embedded them, and audited the two tables.
+Only the tables' paths were replaced, by a folder that need not exist.
 Its capstone case is opened in ``book/test_capstone.py``.
 """
 
