@@ -15,11 +15,12 @@ from nbformat import NotebookNode
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.resources import SOURCES
+from fairfer_lib._utils.startup import QUICKLY
 from fairfer_lib._utils.wording import counted
+from fairfer_lib.book import kit
 from fairfer_lib.book.chapters import chapter_names, contents, find_chapter, read_chapter
 from fairfer_lib.book.execute import execute_all
 from fairfer_lib.book.exercises import for_students, without_solutions
-from fairfer_lib.book.kit import write_kit
 from fairfer_lib.book.layout import as_page, not_run
 from fairfer_lib.book.reuse import KeptOutputs
 from fairfer_lib.book.status import status_page
@@ -47,6 +48,7 @@ def build_book(
     expected = [
         "index.html",
         *(f"notebooks/{name}.{kind}" for name in chapter_names() for kind in ("html", "ipynb")),
+        *([] if only else [f"{kit.NAME}.zip"]),
     ]
     with staged_output(out, "book", expected) as site, tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
@@ -64,7 +66,7 @@ def build_book(
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
         if not only:
-            write_kit(notebooks, study, site)
+            kit.write_kit(notebooks, study, site)
         (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
         shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)
@@ -102,7 +104,7 @@ def _copy_sources(source: Path, student: bool) -> Path:
 
 
 def _run_sphinx(source: Path) -> Path:
-    jupyter_book = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    jupyter_book = [sys.executable, "-c", f"{QUICKLY}; from jupyter_book.cli.main import main; main()"]
     result = subprocess.run(
         [*jupyter_book, "build", str(source), "--warningiserror", "--keep-going", "--nitpick", "--quiet"],
         capture_output=True,

@@ -19,13 +19,10 @@ from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.startup import QUICKLY
 from fairfer_lib.study.parameters import Parameters
 
-KERNEL_OPTIONS = [
-    "--log-level=CRITICAL",
-    # Where JupyterLab is installed, importing Altair spends a second on this optional parser.
-    "--IPKernelApp.exec_lines=__import__('sys').modules.setdefault('rfc3987_syntax')",
-]
+KERNEL_OPTIONS = ["--log-level=CRITICAL", f"--IPKernelApp.exec_lines={QUICKLY}"]
 
 
 class _OwnKernel(KernelSpecManager):

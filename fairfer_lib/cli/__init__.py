@@ -13,6 +13,7 @@ from typing import Any
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import describe_failure
+from fairfer_lib._utils.startup import start_and_stop_quickly
 
 COMMANDS = (
     "get",
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal that cannot show a character must not cost the user a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
+    start_and_stop_quickly()
     parser = argparse.ArgumentParser(
         prog="fairfer", description="Measure demographic bias in facial expression recognition."
     )
