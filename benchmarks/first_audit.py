@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--data", type=Path, required=True, help="holds lfw_smile, utkface and the model file")
 parser.add_argument("--model", default="fer2013_resnet18.yml", help="a model file in that folder")
+parser.add_argument("--rounds", type=int, default=5)
 arguments = parser.parse_args()
 test, probe, model = (str(arguments.data / name) for name in ("lfw_smile", "utkface", arguments.model))
 
@@ -29,8 +31,14 @@ embeds = [
 ]
 audit = ["audit", "--test", test, "--probe", probe, "--model", model, "--out", "OUT/audit"]
 audit += ["--predictions", "happy=smile,otherwise=no_smile"]
-embedding = cold(f"assert not any(map(main, {embeds}))")
-auditing = cold(f"assert not main({audit})")
+# The two take turns, so a busy spell slows both.
+rounds = [
+    (cold(f"assert not any(map(main, {embeds}))"), cold(f"assert not main({audit})"))
+    for _ in range(arguments.rounds)
+]
+embedding, auditing = map(statistics.median, zip(*rounds, strict=True))
+ratios = [whole / part for part, whole in rounds]
 print(
-    f"Embedding {embedding:.0f} s, auditing {auditing:.0f} s: {auditing / embedding:.2f} times (target 1.6)"
+    f"Embedding {embedding:.0f} s, auditing {auditing:.0f} s: {statistics.median(ratios):.2f} times "
+    f"({min(ratios):.2f} to {max(ratios):.2f} over the rounds). Target: 1.6"
 )

@@ -26,10 +26,14 @@ def scored(audits: Sequence["Audit"]) -> tuple[pd.DataFrame, pd.DataFrame]:
     rows = audits[0].test.table[np.logical_and.reduce([each.accuracy.scored for each in audits])]
     if rows.empty:
         raise UnavailableError("no test image has both an expression that the model knows and a prediction")
-    predictions = pd.DataFrame([each.test.table["prediction"][rows.index] for each in audits]).T
+    predictions = _predictions(audits).loc[rows.index]
     if not predictions.isin(set(rows["expression"])).any().all():
         raise UnavailableError("no test image is predicted to show one of the expressions")
     return rows.assign(expression=ordered(rows["expression"])), predictions
+
+
+def _predictions(audits: Sequence["Audit"]) -> pd.DataFrame:
+    return pd.concat([each.test.table["prediction"] for each in audits], axis=1)
 
 
 def answered(audit: "Audit", attribute: str) -> pd.Series:
@@ -91,7 +95,7 @@ def estimates(audits: Sequence["Audit"], attribute: str) -> Estimates:
         guessed = first_guesses(audit, attribute)
         help_["guesses"] = None if guessed is None else guessed.loc[rows.index]
         # Labels that were chosen for another of the compared models are random only given its hits too.
-        every = pd.DataFrame([each.test.table["prediction"].fillna("") for each in audit.compared_with]).T
+        every = _predictions(audit.compared_with).fillna("")
         help_["strata"] = label_strata(rows["expression"], every.loc[rows.index])
     groups = pd.Categorical(groups.astype(object).mask(known & groups.isna(), CANNOT_TELL), names)
     return Estimates.of(rows["expression"], predictions, groups, **help_)

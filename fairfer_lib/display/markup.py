@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from html import escape
 from importlib.metadata import version
 from itertools import takewhile
@@ -40,10 +42,11 @@ def _vega() -> str:
     """Kept in the cache, because bundling takes seconds."""
     kept = cache_root() / "scripts" / f"vega-{version('vl-convert-python')}.js"
     if not kept.exists():
-        import vl_convert
-
+        # The bundler stops every other thread of its process, so it gets a process of its own.
+        program = "import sys, vl_convert; sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())"
+        bundled = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
         with atomic_path(kept) as partial:
-            partial.write_text(vl_convert.javascript_bundle(), encoding="utf-8")
+            partial.write_bytes(bundled.stdout)
     return kept.read_text(encoding="utf-8")
 
 

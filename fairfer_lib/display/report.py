@@ -1,6 +1,7 @@
 """The report as one HTML page that needs no other file and no network, and the tables beside it."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ FILES = ["report.html", "results.csv", "table.csv", "gaps.md", "gaps.tex"]
 def write_report(comparison: Comparison, out: Path, inputs: str = answer.SOME_INPUTS) -> None:
     """``inputs`` are the arguments that name the sets and models, for the commands that the report offers."""
     audits, options = comparison.audits, comparison.options
-    with staged_output(out, "audit", FILES) as folder:
+    with staged_output(out, "audit", FILES) as folder, ThreadPoolExecutor(1) as beside:
+        script = beside.submit(markup.chart_script)  # Made on the core that idles while torch is imported.
         results = comparison.stacked({name: wide(audit.table, options) for name, audit in audits.items()})
         markup.write_csv(results, folder / "results.csv")
         markup.write_csv(comparison.table.assign(format_version=FORMAT_VERSION), folder / "table.csv")
@@ -50,6 +52,7 @@ def write_report(comparison: Comparison, out: Path, inputs: str = answer.SOME_IN
             differences=comparison.differences,
             command=answer.label_command(every, inputs),
             steps=answer.next_steps(every),
+            script=Markup(script.result()),
         )
         for name, text in ("report.html", page), ("gaps.md", as_markdown(gaps)), ("gaps.tex", as_latex(gaps)):
             (folder / name).write_text(text, encoding="utf-8")
@@ -82,7 +85,6 @@ def _template() -> jinja2.Template:
         "max_rows": charts.MAX_ROWS,
         "effect_columns": ["control", "variant", *COLUMNS[: COLUMNS.index("validated")]],
         "version": version("fairfer-lib"),
-        "script": Markup(markup.chart_script()),
     }
     return environment.get_template("report.html.jinja")
 

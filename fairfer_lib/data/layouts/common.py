@@ -53,7 +53,7 @@ def find_images(root: Path) -> tuple[list[str], list[str]]:
 
 def find_tables(folder: Path, stems: Collection[str]) -> list[Path]:
     """The tables in ``folder`` that have one of the lower-case ``stems``, in any readable format."""
-    found = [p for p in sorted(folder.glob("*.*")) if p.stem.lower() in stems]
+    found = sorted(path for path in folder.glob("*.*") if path.stem.lower() in stems)
     tables = [path for path in found if path.suffix.lower() in TABLE_SUFFIXES]
     return tables or [path for path in found if path.suffix.lower() == ".jsonl"]
 
