@@ -5,18 +5,17 @@ What is left is reading, hashing, headers, batching and the cache.
 """
 
 import argparse
-import io
 import json
 import os
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import time
 from pathlib import Path
 
-CHECKOUT = Path(__file__).resolve().parents[1]
+from release import CHECKOUT, add_release, unpacked
+
 WIDTH, CLASSES, BATCH = 2048, 7, 256  # As for ResNet-50.
 TARGET = 3
 
@@ -70,22 +69,11 @@ def serve(folder: Path) -> None:
         print(json.dumps(spent), flush=True)
 
 
-def unpacked(release: str, folder: Path) -> Path:
-    if Path(release, "fairfer_lib").is_dir():
-        return Path(release).resolve()
-    archive = subprocess.run(["git", "-C", CHECKOUT, "archive", release, "fairfer_lib"], capture_output=True)
-    if archive.returncode:
-        sys.exit(f"{release} is neither an unpacked release nor a commit of this checkout")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return folder
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--release", default="0dedfcf", help="a commit, or the folder of an unpacked release")
+    add_release(parser)
     parser.add_argument("--images", type=int, default=20_000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.serve:
