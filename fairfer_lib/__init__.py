@@ -1,6 +1,7 @@
 """Measure demographic bias in facial expression recognition from a model's embeddings."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ __all__ = [
     "ieat",
     "save_chart",
 ]
+
+# By default the idle threads of torch and MKL spin for 200 ms, on cores that could be decoding or shuffling.
+os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
 _HOMES = {
