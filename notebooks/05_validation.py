@@ -114,9 +114,10 @@ methods = {
 }
 probe = run.followed(audit.dia())["probe"]
 
+# %% tags=["hide-input"]
+page.say(f"The charts use the probe “{probe}”.", "The scores use every probe.")
+
 # %% [markdown]
-# The charts use one probe, and the scores use all.
-#
 # Beating a poor classifier would prove nothing, so check the rivals' labels first. Guess each test image's
 # group, and take the share of each true group that is guessed rightly.
 
@@ -234,7 +235,7 @@ else:
     hits = scores["right reference"].groupby(level=0, sort=False).sum()
     sizes = scores["L1, shared cases"].groupby(level=0, sort=False).mean().dropna()
     verdict = {tried: "In direction, yes", 0: "No"}.get(hits["DiA"], "Only in part")
-    rivals = ", ".join(f"{name} {count}" for name, count in hits.iloc[1:].items())
+    rivals = ", ".join(f"{name} {count} times" for name, count in hits.iloc[1:].items())
     size = ", ".join(
         f"{name} {value:.3f}" for name, value in sizes.sort_values().items()
     )
@@ -244,7 +245,7 @@ else:
         in_size = f" In size, it is {'nearer' if sizes['DiA'] < no_bias else 'no nearer'} to the truth than answering “no bias”."
     page.answer(
         f"{verdict}: where the true gap is significant, DiA names the right reference group {hits['DiA']} times in {tried}.{in_size}",
-        f"That counts each case once for each probe. Its rivals score: {rivals}. "
+        f"The {tried} tries are each significant case with each probe, so they are not independent. Its rivals name the right group: {rivals}. "
         + (size if shared.any() else "No case is shared, so sizes cannot be compared."),
     )
 

@@ -107,7 +107,7 @@ results = results.replace(
 )
 page.say(
     f"{len(run.file.architectures)} backbones make {len(run.jobs())} models with their seeds.",
-    "Each measure corrects them all as one family.",
+    "For each measure, the p-values are corrected for the comparisons of all these models together.",
 )
 
 # %%
@@ -214,7 +214,7 @@ else:
         if measure in beyond
         else "Here transformers and CNNs differ by no more than training again could explain.",
         f"By {measure}, transformers minus CNNs is {gap:+.4f} ({low:+.4f} to {high:+.4f}). {opposed}Bias falls with size in "
-        f"{sizes.sum()} of {len(sizes)} series, which we have not tested. {accuracy}",
+        f"{sizes.sum()} of {len(sizes)} series, a trend that has had no significance test. {accuracy}",
     )
 
 # %% [markdown]

@@ -158,7 +158,7 @@ outcome = (
 )
 lead = f"{outcome}: all the untrained networks agree with {by_all} of the model's {len(findings)} findings."
 notes += [
-    f"At least one agrees with {(votes > 0).sum()}, and none with {(votes == 0).sum()}.",
+    f"One or more of them agree with {(votes > 0).sum()}. For the other {(votes == 0).sum()}, each is unclear or points the other way.",
     f"The ImageNet encoder agrees with {same['ImageNet']}."
     if "ImageNet" in same
     else "No ImageNet encoder was run.",

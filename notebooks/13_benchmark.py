@@ -114,8 +114,8 @@ page.show(against_truth(answers), f"Drawn faces. {CAPTION}")
 
 # %% [markdown]
 # Besides rank and sign, we score each method's test. **Detection** is the share of significant true gaps that
-# it finds, in the right direction. A **false alarm** is a {term}`finding` for a model whose true gap is under
-# five points and not significant.
+# it finds, in the right direction; those that it finds in the other go the **wrong way**. A **false alarm** is a
+# {term}`finding` for a model whose true gap is under five points and not significant.
 
 
 # %%
@@ -143,7 +143,7 @@ page.table(worded(library), index=True, folded="The same scores with 95% interva
 counts = library.query("method == 'DiA'").set_index("score")["models"]
 page.say(
     f"Of {len(truth)} models, {counts['right sign']} have a significant true gap and {counts['false alarms']} count as fair.",
-    "NaN marks a score with no test or no model behind it.",
+    "NaN marks a score with no model behind it, or no test: a control that rests on the audited model's own labels is circular, and gets none.",
 )
 spoken = [name for name in SPOKEN if name in scores.index]
 best = scores.loc[spoken, "rank correlation"].fillna(-1).idxmax()

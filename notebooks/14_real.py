@@ -82,8 +82,9 @@ page.say(*planted.headline(scores))
 # %% [markdown]
 # Here is each method's record, with 95% intervals. A model counts as *biased* if its true gap is significant,
 # and as *fair* if that is under five points and not significant. A method *detects* a bias if its own gap is
-# significant and points the right way. "Often" means in over 15% of the models. The probe's
-# expressions are {term}`model-labelled`, by the audited model or by the published big Xception.
+# significant and points the right way. It goes the *wrong way* if that gap is significant and points the other.
+# "Often" means in over 15% of the models. The probe's expressions are {term}`model-labelled`, by the audited
+# model or by the published big Xception.
 
 # %% tags=["hide-input"]
 for method in planted.SPOKEN:
@@ -108,13 +109,14 @@ within.assign(pooled=ranks(gaps)).round(2).rename_axis(None)
 # %% tags=["hide-input"]
 best = within.filter(like="DiA", axis=0).min(axis=1).idxmax()
 page.say(
-    f"The version that ranks best in its worse encoder is “{best}”, at {within.loc[best].min():.2f}.",
+    f"Judge each version of DiA by the lower of its two ranks, and “{best}” leads, at {within.loc[best].min():.2f}.",
     f"Ranking models is not judging one: it has the right sign for {planted.worded(scores).loc[best, 'right sign']} of the biased models.",
 )
 
 # %% [markdown]
 # The mini-Xception had already learnt expressions. The ResNet-18 had only seen ImageNet, so a short fine-tuning
-# is all that it knows of smiles. The paper's models are of the first kind.
+# is all that it knows of smiles. The paper's models are of the first kind. Tossing a coin would score 0.5
+# below, so a model near that knows little of smiles, however large its gap.
 
 # %%
 accuracy = answers.groupby(["skew", "encoder"])["accuracy"].mean().unstack()
@@ -130,12 +132,15 @@ for record in each_encoder:
 #
 # All four learnt from FER2013. "Checkpoint" is a ResNet-18 that was fine-tuned outside this project, and "own
 # recipe" is one trained by `fairfer train`. The two Xceptions are published by Arriaga, Valdenegro-Toro and
-# Plöger. We audit them on all of LFW, and ours also on the London set of studio portraits. The probes are UTKFace
-# and FairFace. The library reports each gap from its top group, so first turn them all one way.
+# Plöger. We audit them on all our labelled LFW faces, and ours also on the London set of studio portraits. The
+# probes are UTKFace and FairFace.
 
 # %% tags=["hide-input"]
 rows, sweeps, ends = map(table, ("comparisons", "probe_sweep", "test_sweep"))
 page.table(table("summary")[["run", "test images", "accuracy"]])
+
+# %% [markdown]
+# The library reports each gap from its top group, so first turn them all one way.
 
 # %%
 gender = rows[(rows["attribute"] == "gender") & ~rows["run"].str.contains("fer")]
@@ -191,7 +196,8 @@ parts = {"probe faces labelled happy": rates, "DiA from these test faces": alone
 pd.concat(parts, axis=1).round(3).rename_axis(index=None, columns=[None, None])
 
 # %% [markdown]
-# Now apply each control to all four models. Each adjusted DiA has an interval and a test of its own.
+# Now apply each control to all four models. Each adjusted DiA has an interval and a test of its own. The
+# probes' expressions are model-labelled by a second network, never by the one that is audited.
 
 # %%
 titles = {"none": "plain", "balanced": "balanced test set", "centred": "centred"}
@@ -241,7 +247,8 @@ counts.loc[counts.index.isin(titles)].rename(titles).rename_axis(
 # ## The six claims on real faces
 #
 # The [verdict](15_verdict.ipynb#the-papers-six-claims) states a rule for each of the paper's claims. Here is
-# how they fall in the recorded runs.
+# how they fall in the recorded runs. A probe counts as enough if findings keep their sign in a smaller one, even
+# when they are no longer significant there.
 
 # %% tags=["hide-input"]
 verdicts, tallies = claims.tallies(runs)

@@ -216,7 +216,7 @@ for name, rows in trials.groupby("measure", sort=False):
     fewest = stats.binom.ppf(0.01, len(rows), 0.95)
     page.say(
         f"The formula for {name} lies within {rows['inside'].sum()} of {len(rows)} intervals.",
-        f"A true formula scores {fewest:.0f} or more in 99 runs of 100. Its values reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
+        f"A true formula would lie within {fewest:.0f} or more, 99% of the time. The gaps reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
     )
 
 # %% [markdown]
@@ -357,7 +357,7 @@ def report(rows, note=""):
 
 
 if heads.can_refit(audit, row):
-    on_study = f"On this study, {report(repeated)}."
+    on_study = f"On this study, averaged over the splits, {report(repeated)}."
 
 # %% [markdown]
 # ## The same on real faces
@@ -382,7 +382,7 @@ on_lfw = report(
 # %% tags=["hide-input"]
 page.answer(
     "Agreement is guaranteed only under conditions on both sets and on the head, which DiA never sees.",
-    f"For Gaussian embeddings, even mixes, other faces that are alike and a head that points at the expression's mean are enough. {on_study} On real faces (recorded), {on_lfw}.",
+    f"For Gaussian embeddings it is enough that both sets are evenly mixed, the groups' other faces are alike, and the head points at the expression's mean. {on_study} On real faces (recorded), {on_lfw}.",
 )
 
 # %% [markdown]

@@ -105,23 +105,28 @@ def headline(scores: pd.DataFrame) -> tuple[str, str]:
         value, models = rows.loc[(method, name), ["value", "models"]]
         return f"{value * models:.0f} of {models:.0f}"
 
+    def detected(method: str) -> str:
+        # A right sign needs no test and an accusation does, so the two alone would flatter a weak method.
+        return f"({rows.loc[(method, 'detection'), ['value', 'models']].prod():.0f} significantly)"
+
     lead = [
         f"{'Yes,' if trusted(PLAIN) else 'Not'} with the paper's statistic, DiA, as it stands.",
         f"A second network that guesses each face's group {'can' if trusted(PSEUDO) else 'cannot'} show it,",
         f"and a few hundred true labels {'can' if trusted(FEW) else 'cannot'} confirm it.",
     ]
     rest = [
-        f"On real faces, DiA named the favoured group in {count(PLAIN, 'right sign')} biased models, "
-        f"and accused {count(PLAIN, 'false alarms')} fair ones."
+        f"On real faces, DiA named the favoured group in {count(PLAIN, 'right sign')} biased models "
+        f"{detected(PLAIN)}, and accused {count(PLAIN, 'false alarms')} fair ones."
     ]
     others = {
-        REPAIRED: "Repaired by evening out the groups' expressions (a common mix), it",
+        REPAIRED: "With the groups' expressions labelled by another model and evened out (a common mix), it",
         "guessed groups": "Groups guessed from the model's own embeddings",
         PSEUDO: "A second network's guesses (pseudo-labels)",
         FEW: f"True labels for {LABELS} faces",
     }
     for method, name in others.items():
         rest.append(
-            f"{name} named {count(method, 'right sign')}, and accused {count(method, 'false alarms')}."
+            f"{name} named {count(method, 'right sign')} {detected(method)}, "
+            f"and accused {count(method, 'false alarms')}."
         )
     return " ".join(lead), " ".join(rest)

@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from fairfer_lib.cli import main
+from fairfer_lib.display.planted import PLAIN, REPAIRED, headline
 from fairfer_lib.stats.scoring import score
 from fairfer_lib.study import recorded
 from fairfer_lib.study.evidence import gather
@@ -42,3 +43,14 @@ def test_the_committed_scores_follow_from_the_committed_answers():
     assert len(answers.groupby(["encoder", "split", "skew"])) >= 30
     pd.testing.assert_frame_equal(score(beside_truth(answers)), scores, rtol=1e-4)
     assert not recorded.recorded_provenance("planted")["commit"].endswith("dirty")
+
+
+def test_the_headline_counts_right_signs_and_how_many_of_them_were_significant():
+    answers, scores = recorded.recorded_planted()
+    biased = beside_truth(answers).query("`true finding` == 1")
+    sentences = headline(scores)[1].split(". ")
+    for method, sentence in zip((PLAIN, REPAIRED), sentences[:2], strict=True):
+        own = biased[biased["method"] == method]
+        right = own[own["gap"] * own["true gap"] > 0]
+        assert f"{len(right)} of {len(own)} " in sentence
+        assert f"({right['significant'].sum():.0f} significantly)" in sentence
