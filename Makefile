@@ -1,5 +1,6 @@
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 # "make env CONDA=" uses pip even where there is a conda.
 CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 
@@ -21,13 +22,13 @@ book: env
 	$(BIN)/fairfer book
 
 test: env
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile
+	$(PYTEST) -m "not slow"
 
 _build/html/index.html: | $(READY)
 	$(BIN)/fairfer book
 
 test-slow: env _build/html/index.html
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: env
 	$(BIN)/ruff check .
