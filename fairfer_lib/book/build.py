@@ -43,14 +43,14 @@ def build_book(
     """
     to_run = [find_chapter(only)] if only else chapter_names()
     study = Study(parameters)
-    study.check_architectures()
-    study.check()
     expected = [
         "index.html",
         *(f"notebooks/{name}.{kind}" for name in chapter_names() for kind in ("html", "ipynb")),
         *([] if only else [f"{kit.NAME}.zip"]),
     ]
     with staged_output(out, "book", expected) as site, tempfile.TemporaryDirectory() as temporary:
+        study.check_architectures()
+        study.check()
         work = Path(temporary)
         source = _copy_sources(work / "source", student)
         notebooks = {name: read_chapter(name) for name in chapter_names()}

@@ -80,10 +80,10 @@ def test_a_failure_names_its_chapter_and_keeps_the_last_good_site(site, monkeypa
 
 
 @pytest.mark.parametrize("name", ["index.html", "notebooks/02_dia.ipynb", "fairfer-kit.zip"])
-def test_a_users_file_is_refused_before_any_chapter_runs(tmp_path, monkeypatch, capsys, name):
+def test_a_users_file_is_refused_before_the_data_is_read(tmp_path, monkeypatch, capsys, name):
     (tmp_path / "notebooks").mkdir()
     (tmp_path / name).write_text("mine")
-    monkeypatch.setattr(build, "_executed", lambda *_: pytest.fail("the build began"))
+    monkeypatch.setattr(build.Study, "check", lambda _: pytest.fail("the work began"))
     assert main(["book", "--out", str(tmp_path)]) == 1
     assert name in capsys.readouterr().err
     assert (tmp_path / name).read_text() == "mine"
