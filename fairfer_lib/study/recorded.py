@@ -43,14 +43,14 @@ def _describe(folder: Path, about: dict[str, Any]) -> None:
 
 def record(data: str, out: Path) -> None:
     studies = {name: Study(Parameters(data=data, **parameters)) for name, parameters in RUNS.items()}
-    for study in studies.values():
-        try:
-            study.check()
-        except InputError as error:
-            # The runs are fixed, so a study's advice to change its parameters cannot be followed here.
-            raise InputError(str(error).replace(TRAIN_INSTEAD, "")) from None
     about = origin("fairfer record --data DIR --out book/results")
     with staged_output(out, "record", [PROVENANCE]) as folder:
+        for study in studies.values():
+            try:
+                study.check()
+            except InputError as error:
+                # The runs are fixed, so a study's advice to change its parameters cannot be followed here.
+                raise InputError(str(error).replace(TRAIN_INSTEAD, "")) from None
         runs = {}
         for name, study in studies.items():
             print(f"Running {name}", flush=True)

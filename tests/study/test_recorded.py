@@ -28,6 +28,14 @@ def test_what_is_recorded_reads_back_as_it_was_gathered(tmp_path, monkeypatch):
         pd.testing.assert_frame_equal(stored[name], table, check_dtype=False, rtol=1e-4)
 
 
+def test_a_users_file_is_refused_before_the_data_is_read(tmp_path, monkeypatch, capsys):
+    (tmp_path / recorded.PROVENANCE).write_text("mine")
+    monkeypatch.setattr(Study, "check", lambda _: pytest.fail("the work began"))
+    assert main(["record", "--data", "data", "--out", str(tmp_path)]) == 1
+    assert recorded.PROVENANCE in capsys.readouterr().err
+    assert (tmp_path / recorded.PROVENANCE).read_text() == "mine"
+
+
 def test_the_committed_results_cover_every_run_and_control():
     runs = recorded.recorded_runs()
     assert runs.keys() == recorded.RUNS.keys()
