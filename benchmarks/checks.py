@@ -30,10 +30,10 @@ def watch(module: str, name: str) -> None:
     setattr(resolve_name(module), name, timed)
 
 
-watch("fairfer_lib.measures.sets", "with_subjects")
+watch("fairfer_lib.audit.measures.sets", "with_subjects")
 watch("fairfer_lib.data.layouts.label_table", "read_boxes")
-watch("fairfer_lib.models.pictures", "shared_depths")
-watch("fairfer_lib.models.trial", "tried")
+watch("fairfer_lib.core.pictures", "shared_depths")
+watch("fairfer_lib.core.trial", "tried")
 with tempfile.TemporaryDirectory() as folder:
     os.environ["FAIRFER_CACHE"] = f"{folder}/cache"
     inputs = {"test": "lfw_smile", "probe": "utkface", "model": arguments.model}

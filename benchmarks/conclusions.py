@@ -10,7 +10,7 @@ import pandas as pd
 from designs import GROUPS, NAMES, Population, asked, audited, looks
 
 from fairfer_lib import Audit
-from fairfer_lib.conclusion import Conclusion, conclude
+from fairfer_lib.audit.conclusion import Conclusion, conclude
 
 SMALL = Population()
 LARGE = Population((0.9, 0.8, 0.7, 0.65, 0.6, 0.5, 0.4), (0.4, 0.25, 0.15, 0.12, 0.08), images=3500)
@@ -43,7 +43,7 @@ def until_decided(table: pd.DataFrame, rng: np.random.Generator) -> Iterator[Con
         budget = found.labels_needed or len(table)
 
 
-def at_hand(table: pd.DataFrame, rng: np.random.Generator) -> Iterator[Conclusion]:
+def non_random(table: pd.DataFrame, rng: np.random.Generator) -> Iterator[Conclusion]:
     """Every miss, and 12% of one group's hits and 6% of the other's."""
     chance = np.where(
         table["expression"] != table["prediction"], 1, np.where(table["group"] == "a", 0.12, 0.06)
@@ -118,7 +118,7 @@ def designs() -> Iterator[tuple[str, Population, Labelling, int]]:
     yield "fair, unequal mixes, 400 labels", replace(LARGE, shares=(0.8, 0.2), skewed=True), once, 1000
     yield "fair, repeated subjects", replace(SMALL, subjects=300, images=1000), every_label, 1000
     yield "fair, five rounds of 200", SMALL, partial(chosen, [200] * 5), 1000
-    yield "fair, labels at hand", SMALL, at_hand, 1000
+    yield "fair, labels at hand", SMALL, non_random, 1000
     yield "fair, uneven cannot tell", Population((0.7875,) * 2, hard=(0.1, 0.7)), every_label, 1000
     yield "gap, false positives, 400 labels", Population((0.65,) * 7, angry=0.7, images=3500), once, 300
     yield "gap, 40 in an unlabelled expression", replace(SMALL, gap=0.4), one_expression, 300

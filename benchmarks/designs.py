@@ -10,8 +10,8 @@ import pandas as pd
 
 from fairfer_lib import Audit, choose_labels
 from fairfer_lib._utils.missing import CANNOT_TELL
+from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.measures.inputs import Inputs
 
 NAMES = ["anger", "happiness", "neutral", "disgust", "fear", "sadness", "surprise"]
 GROUPS = [*"abcde"]

@@ -21,11 +21,11 @@ import timm
 import torch
 from PIL import Image
 
+from fairfer_lib.core.feed import Feed, in_groups
+from fairfer_lib.core.pictures import pictures_in
+from fairfer_lib.core.preprocessing import Preprocessing
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.models.embed import embed
-from fairfer_lib.models.feed import Feed, in_groups
-from fairfer_lib.models.pictures import pictures_in
-from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input, ModelSpec
 
 Work = Callable[[], object]

@@ -14,13 +14,13 @@ import timm
 import torch
 from embedding import Work, data_loader, embed_uncached, empty_cache, make_jpegs, race, seconds
 
+from fairfer_lib.core.devices import full_precision
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.models.devices import full_precision
-from fairfer_lib.models.embed import embed
-from fairfer_lib.models.recipe import Recipe
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input, ModelSpec, read_model_file
-from fairfer_lib.models.train import trained
+from fairfer_lib.models.training.recipe import Recipe
+from fairfer_lib.models.training.train import trained
 
 SWIN_B, RESNET_50 = "swin_base_patch4_window7_224", "resnet50"
 BATCH, STEP = 256, 64

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from fairfer_lib import Audit, choose_labels, estimate_deo, guess_groups
-from fairfer_lib.conclusion import conclude
-from fairfer_lib.stats.agreement import along, towards
+from fairfer_lib.audit.conclusion import conclude
+from fairfer_lib.audit.stats.agreement import along, towards
 
 BUDGETS = 100, 200, 400, 800
 POSITIVE = {"lfw_smile": ("smile", "no_smile"), "omi": ("happy", "not_happy")}

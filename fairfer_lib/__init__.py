@@ -5,14 +5,15 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairfer_lib.audit import Audit
+    from fairfer_lib.audit.front import Audit
+    from fairfer_lib.audit.report.export import save_chart
+    from fairfer_lib.audit.stats.budget import choose_labels
+    from fairfer_lib.audit.stats.estimation import deo, estimate_deo
+    from fairfer_lib.audit.stats.guesses import guess_groups
+    from fairfer_lib.core.association import dia, ieat
     from fairfer_lib.models.modules import embed_module as embed
-    from fairfer_lib.report.export import save_chart
-    from fairfer_lib.stats.association import dia, ieat
-    from fairfer_lib.stats.budget import choose_labels
-    from fairfer_lib.stats.estimation import deo, estimate_deo
-    from fairfer_lib.stats.guesses import guess_groups
 
+__version__ = "0.4.0"
 __all__ = [
     "Audit",
     "choose_labels",
@@ -30,14 +31,14 @@ os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
 _HOMES = {
-    "Audit": ("audit", "Audit"),
-    "dia": ("stats.association", "dia"),
-    "deo": ("stats.estimation", "deo"),
-    "ieat": ("stats.association", "ieat"),
-    "guess_groups": ("stats.guesses", "guess_groups"),
-    "choose_labels": ("stats.budget", "choose_labels"),
-    "estimate_deo": ("stats.estimation", "estimate_deo"),
-    "save_chart": ("report.export", "save_chart"),
+    "Audit": ("audit.front", "Audit"),
+    "dia": ("core.association", "dia"),
+    "deo": ("audit.stats.estimation", "deo"),
+    "ieat": ("core.association", "ieat"),
+    "guess_groups": ("audit.stats.guesses", "guess_groups"),
+    "choose_labels": ("audit.stats.budget", "choose_labels"),
+    "estimate_deo": ("audit.stats.estimation", "estimate_deo"),
+    "save_chart": ("audit.report.export", "save_chart"),
     "embed": ("models.modules", "embed_module"),
 }
 

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from fairfer_lib.result import Invocation
+    from fairfer_lib.audit.result import Invocation
 
     options = {
         name: getattr(arguments, name) for name in ("probe_model", "rule", "n_permutations", "controls")

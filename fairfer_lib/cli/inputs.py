@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fairfer_lib._utils.errors import InputError
 
 if TYPE_CHECKING:
-    from fairfer_lib.audit import Comparison
+    from fairfer_lib.audit.front import Comparison
 
 ALPHA = 0.05
 _READING = ("groups", "split", "format", "labels", "exclude")
@@ -62,9 +62,9 @@ def _mapping(text: str) -> dict[str, str]:
 
 def open_audits(arguments: argparse.Namespace, **options: Any) -> "Comparison":
     """One audit for each model, checked and not yet run."""
-    from fairfer_lib.audit import Audit
+    from fairfer_lib.audit.front import Audit
+    from fairfer_lib.audit.measures.inputs import is_embedded
     from fairfer_lib.data.opening import named
-    from fairfer_lib.measures.inputs import is_embedded
 
     several = len(arguments.model) > 1
     models = named(arguments.model, "model") if several else {"": next(iter(arguments.model), None)}

@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fairfer_lib.measures.rounds import Round
-    from fairfer_lib.report.labelling import describe, write_round
+    from fairfer_lib.audit.measures.rounds import Round
+    from fairfer_lib.audit.report.labelling import describe, write_round
 
     ask = dict(map(_question, arguments.ask))
     named = {part.strip().lower() for name in arguments.attribute for part in name.split("+")}

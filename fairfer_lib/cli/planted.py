@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib._utils.outputs import staged_output
+    from fairfer_lib.audit.report.export import save_chart
     from fairfer_lib.companion.planted import experiment, pages
-    from fairfer_lib.report.export import save_chart
 
     with staged_output(arguments.out, "planted", [*experiment.FILES, "chart.svg"]) as folder:
         record = experiment.record(arguments.data, arguments.splits, folder)

@@ -36,8 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib._utils.settings import read_yaml
-    from fairfer_lib.models.recipe import Recipe
-    from fairfer_lib.models.train import MODEL_FILE, history, train, training_notes
+    from fairfer_lib.models.training.recipe import Recipe
+    from fairfer_lib.models.training.train import MODEL_FILE, history, train, training_notes
 
     def given(*names: str) -> dict[str, object]:
         return {name: value for name in names if (value := getattr(arguments, name)) is not None}

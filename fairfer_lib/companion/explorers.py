@@ -10,9 +10,9 @@ import pandas as pd
 from scipy.spatial import KDTree
 from scipy.stats import gaussian_kde
 
+from fairfer_lib.audit.report.charts import WIDTH
+from fairfer_lib.audit.report.colours import COLOURS, GREY, SHAPES
 from fairfer_lib.data.labels import in_order
-from fairfer_lib.report.charts import WIDTH
-from fairfer_lib.report.colours import COLOURS, GREY, SHAPES
 
 MAP_CELLS, FEWEST_FACES = 14, 40
 

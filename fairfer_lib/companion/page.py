@@ -18,6 +18,8 @@ from IPython.display import display
 
 from fairfer_lib._utils.errors import InputWarning
 from fairfer_lib._utils.wording import counted, listed
+from fairfer_lib.audit.report import charts, markup
+from fairfer_lib.audit.report.colours import Palette
 from fairfer_lib.companion import claims, explorers
 from fairfer_lib.companion.capstone.case import Case
 from fairfer_lib.companion.capstone.mystery import practice_case
@@ -27,9 +29,7 @@ from fairfer_lib.companion.study import recorded as results
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.models.pictures import pictures_in
-from fairfer_lib.report import charts, markup
-from fairfer_lib.report.colours import Palette
+from fairfer_lib.core.pictures import pictures_in
 
 __all__ = [
     "Case",

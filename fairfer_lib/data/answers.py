@@ -22,7 +22,7 @@ from fairfer_lib.data.tables import Table, read_table, text_cell
 FORMAT_VERSION = 2
 OWN_COLUMNS = ["face", "image", "label_round", "face_check", "chosen_for", "format_version"]
 _CHOICES, _OR = "_choices", " | "
-# The first letter of each kind of fingerprint in face_check, surest first, and what a mismatch means.
+# The first letter of each kind of fingerprint in face_check, leading_pairs first, and what a mismatch means.
 _CHECKS = {
     "p": "these files are not the pictures that were labelled. The sheet is for another test set whose "
     "files have the same names, or the files have changed",
@@ -248,7 +248,7 @@ def _find_images(sheets: Sequence[Sheet], test: Manifest, names: pd.Series) -> l
             by_ending.setdefault("/".join(parts[start:]), []).append(row)
 
     def compare(row: int, check: str) -> tuple[str, bool]:
-        """The surest kind of fingerprint that both the sheet and the test set have, and whether it agrees."""
+        """The most specific kind of fingerprint that both the sheet and the test set have, and whether it agrees."""
         then = set(check.lower().split())
         now = _fingerprints(test, row, names.iloc[row]) if then else set()
         for kind in _CHECKS:

@@ -8,8 +8,8 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import some_of
+from fairfer_lib.core.images import image_size
 from fairfer_lib.data.columns import full_path, pixels
-from fairfer_lib.data.images import image_size
 from fairfer_lib.data.manifest import BOX_COLUMNS
 from fairfer_lib.data.tables import Table
 

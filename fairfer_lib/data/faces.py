@@ -13,8 +13,8 @@ from fairfer_lib._utils.extras import import_extra
 from fairfer_lib._utils.limits import MAX_GROUPS
 from fairfer_lib._utils.progress import progress
 from fairfer_lib._utils.wording import counted
+from fairfer_lib.core.images import load_image, refuse_damaged, shared_depths
 from fairfer_lib.data.ages import age_span
-from fairfer_lib.data.images import load_image, refuse_damaged, shared_depths
 from fairfer_lib.data.labels import Grouping, harmonise
 from fairfer_lib.data.layouts.label_table import write_notes
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_GROUPS
 from fairfer_lib._utils.wording import counted, listed, some_of
-from fairfer_lib.data.images import load_image
+from fairfer_lib.core.images import load_image
 from fairfer_lib.data.labels import AnyManifest
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
 from fairfer_lib.data.tables import column_name

@@ -1,1 +1,1 @@
-"""Load, embed and train models. No other package imports torch."""
+"""Model files in, a network out; training; and the cache of embeddings."""

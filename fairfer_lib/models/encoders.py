@@ -11,9 +11,9 @@ import numpy as np
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.models.embed import embed
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import ModelSpec, class_names, read_model_file, without_dimensions
-from fairfer_lib.models.train import was_trained_on
+from fairfer_lib.models.training.train import was_trained_on
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,15 @@ from fairfer_lib._utils.containers import as_sequence
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib._utils.limits import MAX_GROUPS
+from fairfer_lib.core.devices import choose_device
+from fairfer_lib.core.network import Network, Tapped, tapped, weights_fingerprint
+from fairfer_lib.core.preprocessing import Preprocessing
+from fairfer_lib.core.trial import tried
 from fairfer_lib.data.embedding_table import table_output, write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.models.devices import choose_device
-from fairfer_lib.models.embed import embed_network
-from fairfer_lib.models.network import Network, Tapped, tapped, weights_fingerprint
-from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.models.cache.embed import embed_network
 from fairfer_lib.models.spec import Input, Output, class_names
-from fairfer_lib.models.trial import tried
 
 SCORES = (
     "The module's outputs look like class scores (logits), not embeddings. Give 'classes' or 'classifier' to "

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
 
+from fairfer_lib.audit.report import markup, report
 from fairfer_lib.cli import main
 from fairfer_lib.data.embedding_table import write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.report import markup, report
 
 
 @pytest.fixture

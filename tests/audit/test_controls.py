@@ -12,9 +12,9 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from benchmarks.designs import World
 from fairfer_lib import Audit
+from fairfer_lib.audit.measures.controls import CONTROLS, Control
+from fairfer_lib.audit.stats import agreement
 from fairfer_lib.data.manifest import EmbeddingTable
-from fairfer_lib.measures.controls import CONTROLS, Control
-from fairfer_lib.stats import agreement
 
 SHOWN = ["fear", "happiness", "neutral"]
 

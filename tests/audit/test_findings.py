@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fairfer_lib
-from fairfer_lib.stats.table import COLUMNS
+from fairfer_lib.core.table import COLUMNS
 
 UNLABELLED = {"gender": None}
 PREDICTED_ONLY = {"expression": None}

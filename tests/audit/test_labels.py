@@ -13,7 +13,7 @@ from PIL import Image
 from fairfer_lib import Audit
 from fairfer_lib.cli import main
 from fairfer_lib.data.embedding_table import write_embedding_table
-from tests.report import labeller
+from tests.audit.report import labeller
 
 ROW = np.arange(400)
 # The model misses 5% of women's happy faces, and 60% of men's.

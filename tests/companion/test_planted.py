@@ -7,12 +7,12 @@ from scipy import stats
 
 from fairfer_lib.cli import main
 from fairfer_lib.companion.planted import design, experiment, methods, pages, population, scoring
-from fairfer_lib.companion.planted.networks import Encoder, Networks, Outputs
+from fairfer_lib.companion.planted.networks import Backbone, Networks, Outputs
 from fairfer_lib.companion.study.drawn import drawn_set
-from fairfer_lib.models import fine_tuning
-from fairfer_lib.models.embed import embed
-from fairfer_lib.models.pictures import pictures_in
+from fairfer_lib.core.pictures import pictures_in
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input, ModelSpec
+from fairfer_lib.models.training import fine_tuning
 
 PAIR = "a", "b"
 
@@ -22,7 +22,7 @@ def network(architecture):
 
 
 def case_of(faces, probe=None):
-    return design.Case("made up", "letter", faces, probe, "glee", {}, PAIR)
+    return design.Scenario("made up", "letter", faces, probe, "glee", {}, PAIR)
 
 
 @pytest.mark.parametrize("skew", [-1, 0, 0.6])
@@ -112,7 +112,7 @@ def toy():
     )
     labels = {"tiny": np.where(probe.index % 2, "happy", "sad")}
     case = replace(case_of(faces, probe.assign(letter=probe["group"])), probe_labels=labels)
-    tiny = Encoder(network("test_convnext"), 2, 60)
+    tiny = Backbone(network("test_convnext"), 2, 60)
     return design.Design(Networks([faces, probe]), [case], {"tiny": tiny}, tiny, 1, (-1.0, 1.0), weaker=(3,))
 
 

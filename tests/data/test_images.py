@@ -8,9 +8,9 @@ import pytest
 from PIL import ExifTags, Image
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.data import images
-from fairfer_lib.data.images import check_images, load_image
-from fairfer_lib.models.pictures import content_keys, pictures_in
+from fairfer_lib.core import images
+from fairfer_lib.core.images import check_images, load_image
+from fairfer_lib.core.pictures import content_keys, pictures_in
 
 LEVELS = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 GREY = Image.fromarray(LEVELS)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.data.images import load_image
+from fairfer_lib.core.images import load_image
 from fairfer_lib.data.labels import Grouping, harmonise
 from fairfer_lib.data.manifest import BOX_COLUMNS
 from fairfer_lib.data.readers import read_dataset

@@ -7,8 +7,8 @@ import timm
 import torch
 from PIL import Image
 
+from fairfer_lib.core.inference import Inference
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.models.inference import Inference
 from fairfer_lib.models.spec import Input, ModelSpec
 
 

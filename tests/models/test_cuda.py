@@ -10,11 +10,11 @@ import torch
 
 import fairfer_lib
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.models import inference
-from fairfer_lib.models.embed import embed
-from fairfer_lib.models.recipe import Recipe
+from fairfer_lib.core import inference
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input, ModelSpec
-from fairfer_lib.models.train import history, trained
+from fairfer_lib.models.training.recipe import Recipe
+from fairfer_lib.models.training.train import history, trained
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 

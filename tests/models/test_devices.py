@@ -15,13 +15,13 @@ from PIL import Image
 
 import fairfer_lib
 from fairfer_lib._utils.errors import InputError, InputWarning
-from fairfer_lib.models import devices, inference
-from fairfer_lib.models.devices import choose_device
-from fairfer_lib.models.embed import embed
-from fairfer_lib.models.feed import Feed
-from fairfer_lib.models.inference import Inference
-from fairfer_lib.models.pictures import pictures_in
-from fairfer_lib.models.preprocessing import Preprocessing
+from fairfer_lib.core import devices, inference
+from fairfer_lib.core.devices import choose_device
+from fairfer_lib.core.feed import Feed
+from fairfer_lib.core.inference import Inference
+from fairfer_lib.core.pictures import pictures_in
+from fairfer_lib.core.preprocessing import Preprocessing
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input
 
 

@@ -7,8 +7,8 @@ import timm
 import torch
 from torch import nn
 
-from fairfer_lib.models.folding import fold_batch_norm
-from fairfer_lib.models.timm_models import PreLogits
+from fairfer_lib.core.folding import fold_batch_norm
+from fairfer_lib.models.loaders.timm_models import PreLogits
 
 
 def as_if_trained(module):

@@ -6,7 +6,7 @@ from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
-from fairfer_lib.models.preprocessing import OwnGeometry, Preprocessing
+from fairfer_lib.core.preprocessing import OwnGeometry, Preprocessing
 from fairfer_lib.models.spec import Input
 
 

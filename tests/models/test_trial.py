@@ -11,7 +11,7 @@ from torch import nn
 
 import fairfer_lib
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.models.embed import embed
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import ModelSpec
 
 CLASSES = ["anger", "happiness", "sadness"]
@@ -216,7 +216,7 @@ def test_a_checkpoint_with_one_output_or_with_more(images, spec, model, pixels):
 
 
 def test_keras_heads_sigmoids_and_training_mode(images, pixels, tmp_path):
-    keras = pytest.importorskip("fairfer_lib.models.keras_models", exc_type=ModuleNotFoundError).keras
+    keras = pytest.importorskip("fairfer_lib.models.loaders.keras_models", exc_type=ModuleNotFoundError).keras
     layers, picture = keras.layers, keras.Input((32, 32, 3))
 
     def dense(name, weights, activation=None):

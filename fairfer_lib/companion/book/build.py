@@ -15,6 +15,7 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.startup import QUICKLY
 from fairfer_lib._utils.wording import counted
+from fairfer_lib.audit.report.markup import chart_script
 from fairfer_lib.companion import SOURCES
 from fairfer_lib.companion.book import kit
 from fairfer_lib.companion.book.chapters import chapter_names, find_chapter, read_chapter
@@ -27,8 +28,7 @@ from fairfer_lib.companion.book.status import status_page
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.recorded import data_summary
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.report.markup import chart_script
-from fairfer_lib.stats.shuffles import thread_count
+from fairfer_lib.core.shuffles import thread_count
 
 INSTRUCTORS_PAGE = "book/instructors.md"
 MAX_WORKERS = 4

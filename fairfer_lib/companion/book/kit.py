@@ -4,13 +4,13 @@ import re
 import shutil
 import tempfile
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 import nbformat
 import yaml
 from nbformat import NotebookNode
 
+from fairfer_lib import __version__
 from fairfer_lib.companion import NOTEBOOKS, RECORDED, SOURCES, STUDIES
 from fairfer_lib.companion.book.exercises import for_students
 from fairfer_lib.companion.checks import KEY_CELL
@@ -50,7 +50,7 @@ def write_kit(notebooks: dict[str, NotebookNode], study: Study, site: Path, addr
         for chapter in NOTEBOOKS.glob("*.py"):  # Of each source, only what the self-checks read.
             key = "".join(chapter.read_text(encoding="utf-8").partition(KEY_CELL)[1:])
             (library / "_sources" / "notebooks" / chapter.name).write_text(key, encoding="utf-8")
-        project = PROJECT.format(version=version("fairfer-lib"), packages=PACKAGES.split())
+        project = PROJECT.format(version=__version__, packages=PACKAGES.split())
         (kit / "pyproject.toml").write_text(project)
         readme = (SOURCES / "book" / "kit.md").read_text(encoding="utf-8")
         (kit / "README.md").write_text(re.sub(r"<p><a .*\n\n", "", readme), encoding="utf-8")

@@ -8,10 +8,10 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.audit.report.markup import CHART_TYPE, chart_html, table_box
 from fairfer_lib.companion.book.chapters import tagged
 from fairfer_lib.companion.book.exercises import exercise_id
 from fairfer_lib.companion.page import SKIPPED, marker_in
-from fairfer_lib.report.markup import CHART_TYPE, chart_html, table_box
 
 WHAT_TO_SEE = "**What to see.**"
 # Longer code is folded, so that a chart stays near the sentence that introduces it.

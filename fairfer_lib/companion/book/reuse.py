@@ -16,7 +16,7 @@ from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, 
 from fairfer_lib.companion import RECORDED, STUDIES
 from fairfer_lib.companion.book.chapters import tagged
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.models.kinds import source_fingerprint
+from fairfer_lib.models.loaders.kinds import source_fingerprint
 from fairfer_lib.models.spec import read_model_file
 
 VERSION = 1

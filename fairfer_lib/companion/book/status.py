@@ -9,10 +9,10 @@ import pandas as pd
 from nbformat import NotebookNode
 
 from fairfer_lib._utils.files import fingerprint
+from fairfer_lib.audit.report.markup import table_html
 from fairfer_lib.companion.book.chapters import title_of
 from fairfer_lib.companion.study.recorded import versions
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.report.markup import table_html
 
 
 def results_fingerprint(executed: NotebookNode) -> str:

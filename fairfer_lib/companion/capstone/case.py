@@ -12,7 +12,7 @@ from pydantic import Field, NonNegativeInt
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.settings import Settings, read_yaml
-from fairfer_lib.audit import Audit
+from fairfer_lib.audit.front import Audit
 from fairfer_lib.companion.study.drawn_face import EXPRESSIONS, GROUPS
 from fairfer_lib.data.embedding_table import read_embedding_table, write_embedding_table
 from fairfer_lib.data.manifest import EmbeddingTable
@@ -22,7 +22,7 @@ BUDGET = 300
 ANSWER_FILE = "answer.yml"
 
 
-class Answer(Settings):
+class HandIn(Settings):
     """What a student hands in. ``fingerprint`` tells the case from one of the same name in another class."""
 
     version: Literal[1] = 1
@@ -54,12 +54,12 @@ class Case:
     test: EmbeddingTable
     probe: EmbeddingTable
     _sealed: np.ndarray = field(repr=False)
-    _answer: Answer = field(repr=False)
+    _answer: HandIn = field(repr=False)
     _file: Path | None = None
 
     @classmethod
     def new(cls, name: str, test: EmbeddingTable, probe: EmbeddingTable, sealed: np.ndarray) -> "Case":
-        return cls(test, probe, sealed, Answer(case=name, fingerprint=test.provenance["model"]))
+        return cls(test, probe, sealed, HandIn(case=name, fingerprint=test.provenance["model"]))
 
     @classmethod
     def open(cls, folder: str | Path) -> "Case":
@@ -122,13 +122,13 @@ class Case:
     def _catch_up(self) -> None:
         """Another notebook, or an earlier run of this one, may have bought labels."""
         if self._file and self._file.exists():
-            stored = Answer.read(self._file)
+            stored = HandIn.read(self._file)
             if stored.fingerprint != self._answer.fingerprint:
                 raise InputError(f"{self._file} belongs to another case, {stored.case}")
             self._answer = stored
 
     def _record(self, **changes: Any) -> None:
-        answer = Answer.check(self._answer.model_dump() | changes, "the answer")
+        answer = HandIn.check(self._answer.model_dump() | changes, "the answer")
         if self._file:
             answer.write(self._file)
         self._answer = answer

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
-from fairfer_lib.companion.capstone.case import BUDGET, Answer
+from fairfer_lib.companion.capstone.case import BUDGET, HandIn
 from fairfer_lib.data.labels import tidy_label
 from fairfer_lib.data.tables import read_table, write_csv
 
@@ -59,7 +59,7 @@ def _spelt(column: pd.Series) -> pd.Series:
 
 def _marked(path: Path, key: pd.DataFrame) -> dict[str, Any]:
     try:
-        answer = Answer.read(path)
+        answer = HandIn.read(path)
     except InputError as error:
         return {"remark": f"Unreadable: {' '.join(str(error).split())}"}
     given, bought = [getattr(answer, name) or "" for name in DIAGNOSIS], len(set(answer.labels_bought))

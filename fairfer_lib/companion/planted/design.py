@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.companion.planted.networks import Encoder, Networks
+from fairfer_lib.companion.planted.networks import Backbone, Networks
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.data.labels import Grouping, canonical_expression, harmonise, in_order
@@ -56,7 +56,7 @@ HAPPY = {"lfw_smile": "smile", "utkface": "happiness", "london": "smiling", "omi
 
 
 @dataclass(frozen=True, eq=False)
-class Case:
+class Scenario:
     """Test faces and a probe, which both have a ``group`` of one attribute.
 
     A bias is planted for ``expression`` between the two groups of ``pair``, and its gap is the first less the
@@ -92,13 +92,13 @@ class Design:
     """Each of ``planted`` gets a model for every encoder, layer, skew and split."""
 
     networks: Networks
-    planted: list[Case]
-    encoders: Mapping[str, Encoder]
-    pseudo_labeller: Encoder
+    planted: list[Scenario]
+    encoders: Mapping[str, Backbone]
+    pseudo_labeller: Backbone
     splits: int
     skews: tuple[float, ...] = SKEWS
     layers: tuple[str, ...] = ("encoder", "head")
-    unplanted: list[Case] = field(default_factory=list)
+    unplanted: list[Scenario] = field(default_factory=list)
     published: Mapping[str, ModelSpec] = field(default_factory=dict)
     weaker: tuple[int, ...] = WEAKER
     seed: int = 0
@@ -120,9 +120,9 @@ def real_design(data: Path, splits: int) -> Design:
     }
     grey = Input(size=64, greyscale=True, mean=0.5, std=0.5)
     imagenet = ModelSpec(architecture="resnet18.a1_in1k", pretrained=True, classes=(), input=grey)
-    encoders = {MINI: Encoder(models[MINI]), IMAGENET: Encoder(imagenet, 1, 60, costly=True)}
+    encoders = {MINI: Backbone(models[MINI]), IMAGENET: Backbone(imagenet, 1, 60, costly=True)}
     if RESNET in models:
-        encoders[RESNET] = Encoder(models[RESNET], 1, 60, costly=True)
+        encoders[RESNET] = Backbone(models[RESNET], 1, 60, costly=True)
     sets = {name: _with_groups(data / name) for name in HAPPY if (data / name).exists()}
     probe = _with_groups(data / "fairface", split="valid")[:PROBE_FACES]
     networks = Networks([probe, *sets.values()])
@@ -133,13 +133,13 @@ def real_design(data: Path, splits: int) -> Design:
             networks.published(models[model], networks.numbers(faces)).scores, columns=classes
         )
 
-    def cases(name: str, labellers: dict[str, str], *, plant: bool) -> Iterator[Case]:
+    def cases(name: str, labellers: dict[str, str], *, plant: bool) -> Iterator[Scenario]:
         for attribute in sets[name].columns.intersection(list(GROUPINGS)):
             faces, known = _by(attribute, sets[name]), _by(attribute, probe)
             labels = {
                 model: scores(other, known).idxmax(axis=1).to_numpy() for model, other in labellers.items()
             }
-            yield Case(
+            yield Scenario(
                 name, attribute, faces, known, HAPPY[name], labels, PAIRS[attribute] if plant else None
             )
 
@@ -150,7 +150,7 @@ def real_design(data: Path, splits: int) -> Design:
         planted += cases("utkface", {MINI: RESNET, RESNET: MINI}, plant=True)
     others = {name: MINI if name == BIG else BIG for name in models}
     unplanted = [case for name in sets if name != "utkface" for case in cases(name, others, plant=False)]
-    pseudo_labeller = Encoder(imagenet, 2, 400)
+    pseudo_labeller = Backbone(imagenet, 2, 400)
     return Design(networks, planted, encoders, pseudo_labeller, splits, unplanted=unplanted, published=models)
 
 
@@ -164,9 +164,9 @@ def drawn_design(study: Study) -> Design:
     labels = {"drawn": (opinion(name).table["prediction"] if opinion else probe["expression"]).to_numpy()}
     return Design(
         Networks([probe, faces]),
-        [Case("drawn", "ears", faces, probe, "happiness", labels, ("round", "pointed"))],
-        {"drawn": Encoder(study.model)},
-        Encoder(study.model, 2, 300),
+        [Scenario("drawn", "ears", faces, probe, "happiness", labels, ("round", "pointed"))],
+        {"drawn": Backbone(study.model)},
+        Backbone(study.model, 2, 300),
         splits=3,
         skews=DRAWN_SKEWS,
         layers=("encoder",),

@@ -11,11 +11,11 @@ from scipy.special import ndtri
 
 from fairfer_lib import Audit, choose_labels, deo, dia, guess_groups
 from fairfer_lib._utils.errors import InputWarning
+from fairfer_lib.audit.conclusion import conclude
+from fairfer_lib.audit.stats import agreement
+from fairfer_lib.audit.stats.group_rates import RECALL
 from fairfer_lib.companion.planted.design import Design
 from fairfer_lib.companion.planted.population import Model, pseudo_labels, weak_pseudo_labels
-from fairfer_lib.conclusion import conclude
-from fairfer_lib.stats import agreement
-from fairfer_lib.stats.group_rates import RECALL
 
 ALPHA, SHUFFLES, RESAMPLES, LABELS = 0.05, 399, 200, 300
 TRUTH, FEW, DIA, PSEUDO, GUESSED = "all labels", f"{LABELS} labels", "DiA", "pseudo-labels", "guessed groups"

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
-from fairfer_lib.models.pictures import pictures_in
+from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.models.spec import ModelSpec
 
 VERSION = 2
 
 
 @dataclass(frozen=True)
-class Encoder:
+class Backbone:
     """A network, how many of its last stages are fine-tuned, and for how many steps.
 
     One that is ``costly`` is fine-tuned in the first split only.
@@ -54,7 +54,7 @@ class Networks:
         """Through the network as it is."""
 
         def compute() -> tuple[np.ndarray, np.ndarray]:
-            from fairfer_lib.models.fine_tuning import outputs
+            from fairfer_lib.models.training.fine_tuning import outputs
 
             return outputs(spec, self.pictures)
 
@@ -63,12 +63,12 @@ class Networks:
         return self._published[spec].at(wanted)
 
     def fine_tuned(
-        self, encoder: Encoder, batches: np.ndarray, targets: np.ndarray, wanted: np.ndarray, seed: int
+        self, encoder: Backbone, batches: np.ndarray, targets: np.ndarray, wanted: np.ndarray, seed: int
     ) -> Outputs:
         """Through the encoder and a new head, once both are trained on ``batches`` to give ``targets``."""
 
         def compute() -> tuple[np.ndarray, np.ndarray]:
-            from fairfer_lib.models.fine_tuning import FineTuner
+            from fairfer_lib.models.training.fine_tuning import FineTuner
 
             if (key := (encoder.spec, encoder.stages)) not in self._tuners:
                 self._tuners[key] = FineTuner(encoder.spec, self.pictures, encoder.stages)

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.wording import listed
+from fairfer_lib.audit.report import charts
+from fairfer_lib.audit.report.colours import GREY
 from fairfer_lib.companion.claims import Verdict
 from fairfer_lib.companion.planted import scoring
 from fairfer_lib.companion.planted.design import WEAKER, drawn_design
@@ -35,8 +37,6 @@ from fairfer_lib.companion.planted.scoring import (
     WRONG,
 )
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.report import charts
-from fairfer_lib.report.colours import GREY
 
 PICTURED = (DIA, THROUGH_HEAD, PSEUDO, FEW)
 SPOKEN = {

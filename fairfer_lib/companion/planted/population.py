@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fairfer_lib.companion.planted.design import Case, Design
+from fairfer_lib.companion.planted.design import Design, Scenario
 from fairfer_lib.companion.planted.networks import Outputs
 
 BATCH = 32
@@ -26,7 +26,7 @@ class Model:
     """``faces`` are the case's faces that it is tested on. ``classes`` gives each score's expression."""
 
     about: dict[str, Any]
-    case: Case
+    case: Scenario
     faces: pd.DataFrame
     test: Outputs
     probe: Outputs
@@ -52,7 +52,7 @@ def draws(cells: Any, leans: Any, steps: int, rng: np.random.Generator) -> np.nd
 
 
 def skewed_draws(
-    faces: pd.DataFrame, case: Case, skew: float, steps: int, rng: np.random.Generator
+    faces: pd.DataFrame, case: Scenario, skew: float, steps: int, rng: np.random.Generator
 ) -> np.ndarray:
     """The pair's first group shows the expression 1 + skew times as often as is even, and each other
     expression 1 - skew times. The second group is the other way round, and any others stay even."""
@@ -70,7 +70,7 @@ def linear_head(embeddings: np.ndarray, rows: np.ndarray, targets: np.ndarray) -
     return log_softmax(scores if scores.ndim > 1 else np.column_stack([0 * scores, scores]), axis=1)
 
 
-def planted(design: Design) -> list[tuple[Case, dict[str, Any]]]:
+def planted(design: Design) -> list[tuple[Scenario, dict[str, Any]]]:
     """What is to be trained, with whole splits first, so that a run with more begins with one of fewer."""
     return [
         (case, {"encoder": encoder, "planted in": layer, "skew": skew, "split": split})
@@ -80,7 +80,7 @@ def planted(design: Design) -> list[tuple[Case, dict[str, Any]]]:
     ]
 
 
-def train(design: Design, case: Case, about: dict[str, Any]) -> Model:
+def train(design: Design, case: Scenario, about: dict[str, Any]) -> Model:
     """Plant a bias with this model's own half of the subjects, and keep the others for the test."""
     about = {"data": case.data, "attribute": case.attribute} | about
     rng = np.random.default_rng([design.seed, *str(list(about.values())).encode()])
@@ -113,7 +113,7 @@ def unplanted(design: Design) -> Iterator[Model]:
 
 
 @lru_cache(16)
-def pseudo_labels(design: Design, case: Case) -> np.ndarray:
+def pseudo_labels(design: Design, case: Scenario) -> np.ndarray:
     """A group for each of the case's faces, from a second network that is fine-tuned on the probe.
 
     One network learns every combination of the attributes, and its chances are summed for each group.

@@ -11,9 +11,9 @@ from fairfer_lib._utils.limits import MAX_SHUFFLES
 from fairfer_lib._utils.settings import Settings, read_yaml
 from fairfer_lib.companion import STUDIES
 from fairfer_lib.companion.study.drawn_face import GROUPS
+from fairfer_lib.core.inputs import Options
 from fairfer_lib.data.labels import Grouping
-from fairfer_lib.models.recipe import Recipe
-from fairfer_lib.stats.inputs import Options
+from fairfer_lib.models.training.recipe import Recipe
 
 TRAINED = "trained"
 STAND_IN_SIZE = 48
@@ -54,7 +54,7 @@ class Parameters(Settings):
         return {name: value for name, value in values.items() if value != ""}
 
 
-class Source(Settings):
+class SetSource(Settings):
     """Images on disk (``path``, with the reader's options), a table of ``embeddings``, or ``drawn`` faces."""
 
     path: str | None = None
@@ -87,8 +87,8 @@ class Dials(Settings):
     probe_mix: Dial = 0
 
 
-class Training(Settings):
-    data: Source
+class StudyTraining(Settings):
+    data: SetSource
     recipe: Recipe
 
 
@@ -103,14 +103,14 @@ class StudyFile(Settings):
     version: Literal[1] = 1
     title: str = "A study"
     about: str = ""
-    test: Source
-    probes: Annotated[dict[str, Source], Field(min_length=1)]
+    test: SetSource
+    probes: Annotated[dict[str, SetSource], Field(min_length=1)]
     attributes: Annotated[dict[str, Grouping], Field(min_length=1)]
     expressions: list[str] | None = None
     predictions: dict[str, str] = Field(default_factory=dict)
     model: str | None = None
     probe_model: str | None = None
-    training: Training | None = None
+    training: StudyTraining | None = None
     second_model: Recipe | None = None
     attribute_classifier: Recipe | None = None
     imagenet: bool = False
@@ -136,7 +136,7 @@ class StudyFile(Settings):
             raise ValueError("'dials' need every set to be drawn")
         return self
 
-    def sources(self) -> dict[str, Source]:
+    def sources(self) -> dict[str, SetSource]:
         return {
             "test": self.test,
             **self.probes,

@@ -16,8 +16,8 @@ import pandas as pd
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.companion import RECORDED, SOURCES
 from fairfer_lib.companion.study.run import Study
+from fairfer_lib.core.pictures import content_keys, pictures_in
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.models.pictures import content_keys, pictures_in
 
 VERSION = 3
 PROVENANCE = "provenance.json"

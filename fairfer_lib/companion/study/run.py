@@ -9,7 +9,10 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import some_of
-from fairfer_lib.audit import Audit
+from fairfer_lib.audit.front import Audit
+from fairfer_lib.audit.measures.attributes import with_two_groups
+from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.sets import Sets, read_sets
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Backbone, Dials, Parameters, StudyFile, read_study_file
 from fairfer_lib.data.embedding_table import read_embedding_table
@@ -17,14 +20,11 @@ from fairfer_lib.data.labels import in_order
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.opening import with_expressions
 from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.measures.attributes import with_two_groups
-from fairfer_lib.measures.inputs import Inputs
-from fairfer_lib.measures.sets import Sets, read_sets
-from fairfer_lib.models.embed import embed
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.encoders import encoder_of
-from fairfer_lib.models.recipe import Recipe
 from fairfer_lib.models.spec import ModelSpec, read_model_file
-from fairfer_lib.models.train import parameter_count, trained
+from fairfer_lib.models.training.recipe import Recipe
+from fairfer_lib.models.training.train import parameter_count, trained
 
 TRAIN_INSTEAD = " (or train a model, with -p model trained)"
 
@@ -89,7 +89,7 @@ class Study:
 
     def check_architectures(self) -> None:
         """Refuse a misspelt architecture now, and not hours later. Slow to start, since it imports timm."""
-        from fairfer_lib.models.timm_models import configuration
+        from fairfer_lib.models.loaders.timm_models import configuration
 
         file = self.file
         for network in (

@@ -10,7 +10,7 @@ import pytest
 from fairfer_lib import Audit
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.cli import main
-from fairfer_lib.companion.capstone.case import BUDGET, Answer, Case
+from fairfer_lib.companion.capstone.case import BUDGET, Case, HandIn
 from fairfer_lib.companion.capstone.model_answer import diagnose
 from fairfer_lib.companion.capstone.mystery import STORIES, mystery, practice, practice_case
 from fairfer_lib.companion.checks import check
@@ -66,7 +66,7 @@ def test_a_folder_has_all_that_a_student_needs_and_no_answer(cases, written):
     folder = cases / "case-001"
     names = {"README.md", "case.ipynb", "answer.yml", "test.parquet", "probe.parquet", "sealed-labels.npy"}
     assert {path.name for path in folder.iterdir()} == names
-    answer, case = Answer.read(folder / "answer.yml"), Case.open(folder)
+    answer, case = HandIn.read(folder / "answer.yml"), Case.open(folder)
     assert (answer.case, answer.story, answer.labels_bought) == ("case-001", None, [])
     assert list(case.test.table) == ["expression", "prediction"]
     assert type(case.audit()) is Audit and not case.audit().labelled

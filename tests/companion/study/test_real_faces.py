@@ -7,12 +7,12 @@ from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell
 
 from fairfer_lib import Audit
+from fairfer_lib.audit.stats.agreement import all_pairs
 from fairfer_lib.cli import main
 from fairfer_lib.companion.book.chapters import read_chapter
 from fairfer_lib.companion.book.execute import Job, execute
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.stats.agreement import all_pairs
 
 # Embedding 18,000 real faces takes minutes on two cores.
 pytestmark = pytest.mark.slow

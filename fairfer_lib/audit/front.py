@@ -1,0 +1,327 @@
+"""The front: it opens the sets, and holds their result. The command, the book and users all come this way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib.audit.conclusion import conclude
+from fairfer_lib.audit.measures import registry
+from fairfer_lib.audit.measures.accuracy import Accuracy
+from fairfer_lib.audit.measures.dia import dia_rows
+from fairfer_lib.audit.measures.differences import differences
+from fairfer_lib.audit.measures.groups import recalls
+from fairfer_lib.audit.measures.inputs import PROBE_LABELS, Inputs, require_images
+from fairfer_lib.audit.measures.rows import stacked
+from fairfer_lib.audit.measures.sets import by_model, read_sets
+from fairfer_lib.audit.report.answer import summary
+from fairfer_lib.audit.report.report import report_writer
+from fairfer_lib.audit.report.report_charts import report_charts
+from fairfer_lib.audit.result import Invocation, Result
+from fairfer_lib.core.association import associations
+from fairfer_lib.core.inputs import Options
+from fairfer_lib.data.labels import read_groups
+from fairfer_lib.data.manifest import EmbeddingTable
+from fairfer_lib.models.encoders import encoder_of
+
+
+class Comparison:
+    """One or more models on one test set, whose p-values are corrected together."""
+
+    invocation = Invocation()
+
+    def __init__(self, models: Mapping[str, Inputs]) -> None:
+        rivals = tuple(models.values())
+        self.models = {
+            name: replace(each, rivals=rivals) if rivals[1:] else each for name, each in models.items()
+        }
+
+    @cached_property
+    def result(self) -> Result:
+        return Result.of(self.models, self.invocation)
+
+    @property
+    def audits(self) -> dict[str, "Audit"]:
+        """Each model's audit, by name."""
+        return {name: Audit.of({name: inputs}) for name, inputs in self.models.items()}
+
+    @property
+    def conclusions(self) -> list[dict[str, Any]]:
+        """The list in ``conclusion.json``: for each model and attribute, its status, decision and gaps."""
+        return [each.record(name) for name, inputs in self.models.items() for each in conclude(inputs)]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Every measure, and DiA under every control, as one long table. Controls keep plain DiA's pairs."""
+        return stacked({name: registry.every_row(inputs) for name, inputs in self.models.items()})
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """Each later model's accuracy and gaps, less the first's, with paired intervals."""
+        return differences(self.models)
+
+    def measure(self, name: str) -> pd.DataFrame:
+        """One measure's rows of ``table``. If the inputs lack what it needs, a ``ValueError`` says what."""
+        return stacked({model: registry.measure(inputs, name) for model, inputs in self.models.items()})
+
+    def deo(self) -> pd.DataFrame:
+        """Short for ``measure("deo")``."""
+        return self.measure("deo")
+
+    def summary(self) -> str:
+        """The conclusion in plain words, as ``fairfer audit`` prints it."""
+        return summary(self.result)
+
+    def charts(self) -> dict[str, Any]:
+        """The report's charts by name, the conclusion's first. :func:`save_chart` writes one to a file."""
+        return {name: chart for name, (chart, _) in report_charts(self.result).items()}
+
+    def save(self, folder: str | Path, *, faces: bool = False) -> None:
+        """Write what ``fairfer audit`` writes: the report, ``conclusion.json`` and the tables.
+
+        Parameters
+        ----------
+        folder : path
+            Files there that an audit did not write, or that were edited since, are never replaced.
+        faces : bool
+            Put pictures of the misread faces behind each confirmed gap in the report.
+        """
+        if faces:
+            sets = next(iter(self.models.values())).sets
+            require_images("A gallery of faces", {sets.test_name: sets.test})
+        with report_writer(Path(folder).expanduser(), faces) as write:
+            write(self.result)
+
+
+class Audit(Comparison):
+    """Measure a model's bias with every measure and control that the inputs allow.
+
+    The inputs are checked at once. Images are embedded, and results computed, when first asked for.
+
+    Parameters
+    ----------
+    test : set
+        Faces labelled with expressions, and with groups where they are known. A *set* is the path of a
+        data set, label table or embedding table; what :func:`embed` returns; or a tuple
+        ``(embeddings, labels)``, where ``labels`` is a DataFrame or a dict of columns such as
+        ``expression``, ``prediction``, ``subject`` and ``gender``. The test set may also be a table of
+        predictions, as a path or a DataFrame. Several columns of predictions are compared as models.
+    probes : set, list of sets, or dict of sets by name, optional
+        Faces labelled with groups. They add DiA, and guesses that make a few labels go further.
+    model : path, or (module, options), optional
+        A model file, or a torch module with a dict of the options of :func:`embed`. Embeddings need none.
+    probe_model : as ``model``, optional
+        Another model of expressions, to say what the probe's faces show if the probe does not.
+    group_model : as ``model``, optional
+        An independent encoder, to guess the test faces' groups with. Only its guesses give leads.
+    attributes : list of str, optional
+        Columns to audit, or intersections such as ``"gender+race"``. By default, all of the probes',
+        or of the test set's if there is no probe.
+    groups : path, dict or "utkface-fairface", optional
+        How to merge, bin or drop groups.
+    predictions : dict, optional
+        The test expression that each class counts as: ``{"happy": "smile", "otherwise": "no_smile"}``.
+    answers : path or list of paths, optional
+        Sheets of labels for some test faces, from ``fairfer label``.
+    tolerance : float, optional
+        The gap that matters, in points. Each attribute then passes, fails or is undecided.
+    random_labels : bool
+        Say that the test set's own group labels, if it has only some, are a random sample.
+    controls : bool
+        Run DiA's controls.
+    imagenet : bool
+        Also run the control that downloads the architecture's ImageNet weights.
+    rule, alpha, n_permutations, seed
+        As for :func:`dia`.
+    **reading
+        ``split``, ``format``, ``labels``, ``exclude`` and ``classes``, as the options of ``fairfer audit``.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"expression": ["calm", "fear"] * 40, "coat": ["a"] * 40 + ["b"] * 40})
+    >>> table["prediction"] = ["calm", "fear"] * 20 + ["calm"] * 40
+    >>> gap = Audit(table).conclusions[0]["gaps"][0]
+    >>> gap["expression"], gap["worse_off"], gap["estimate"]
+    ('fear', 'b', 1.0)
+
+    >>> test = [[1, 0], [4, 3], [0, 1], [3, 4]], {"expression": ["calm", "calm", "fear", "fear"]}
+    >>> probe = [[1, 0], [4, 3], [12, 5], [0, 1], [3, 4], [5, 12]], {"coat": list("aaabbb")}
+    >>> Audit(test, probe).dia()[["expression", "reference", "group", "estimate"]].round(3)
+      expression reference group  estimate
+    0       calm         a     b     0.348
+    1       fear         b     a     0.348
+    """
+
+    def __init__(
+        self,
+        test: Any,
+        probes: Any = None,
+        model: Any = None,
+        *,
+        probe_model: Any = None,
+        group_model: Any = None,
+        attributes: Sequence[str] = (),
+        groups: Any = None,
+        predictions: Mapping[str, str] | None = None,
+        answers: Any = (),
+        tolerance: float | None = None,
+        random_labels: bool = False,
+        controls: bool = True,
+        imagenet: bool = False,
+        rule: str = "corrected",
+        alpha: float = 0.05,
+        n_permutations: int = 10_000,
+        seed: int = 0,
+        **reading: Any,
+    ) -> None:
+        options = Options(rule, alpha, n_permutations, seed)
+        encoder, second, guesser = (
+            None if each is None else encoder_of(each) for each in (model, probe_model, group_model)
+        )
+        sets = read_sets(
+            test,
+            probes,
+            attributes=attributes,
+            groupings={} if groups is None else read_groups(groups),
+            predictions=predictions or {},
+            answers=answers,
+            images=bool(encoder or guesser),
+            **reading,
+        ).unseen_by(encoder)
+        if second:
+            if second.classes == ():
+                raise InputError("The probe model must predict expressions: name its 'classes'.")
+            require_images("The probe model", sets.probes)
+        shared: dict[str, Any] = {
+            "second_opinion": cache(lambda name: second.embed(sets.probes[name])) if second else None,
+            "tolerance": tolerance,
+            "random_labels": random_labels,
+            "controls": controls,
+            "imagenet": imagenet,
+        }
+        name = Path(model).name if isinstance(model, str | Path) else encoder and encoder.name
+        named = {name: sets} if name else by_model(sets)
+        super().__init__(
+            {name: Inputs(each, options, encoder, guesser, **shared) for name, each in named.items()}
+        )
+
+    @classmethod
+    def of(cls, models: Mapping[str, Inputs]) -> Self:
+        """From inputs that have been read already, by the model's name."""
+        audit = cls.__new__(cls)
+        Comparison.__init__(audit, models)
+        return audit
+
+    @staticmethod
+    def compare(audits: Mapping[str, "Audit"]) -> Comparison:
+        """Audits of one test set by several named models.
+
+        It has ``table``, ``conclusions``, ``differences``, ``summary``, ``charts`` and ``save``.
+        """
+        if not audits:
+            raise InputError("There are no audits to compare.")
+        encoders = [each.inputs.encoder for each in audits.values()]
+        models = {name: each.inputs.unseen_by(*encoders) for name, each in audits.items()}
+        first, *others = models.values()
+        for other in others:
+            first.check_comparable(other)
+        return Comparison(models)
+
+    @property
+    def inputs(self) -> Inputs:
+        first, *others = self.models.values()
+        if others:
+            raise InputError(
+                f"This table has several models. Choose one of {list(self.models)} from .audits."
+            )
+        return first
+
+    @property
+    def options(self) -> Options:
+        return self.inputs.options
+
+    @property
+    def test(self) -> EmbeddingTable:
+        """The test set: ``.table`` has its labels and predictions, and ``.embeddings`` one row per image."""
+        return self.inputs.test
+
+    @property
+    def probes(self) -> dict[str, EmbeddingTable]:
+        """Each probe by name, in the form of ``test``."""
+        return self.inputs.probes
+
+    @property
+    def attributes(self) -> list[str]:
+        """The attributes that are audited."""
+        return next(iter(self.models.values())).attributes
+
+    @property
+    def labelled(self) -> list[str]:
+        """The attributes of which the test set has two labelled groups or more."""
+        return list(next(iter(self.models.values())).labelled)
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """``.overall`` is the share of test images predicted rightly, and ``.confusion`` counts them."""
+        return self.inputs.accuracy
+
+    def dia(
+        self, *controls: str, probe: str | None = None, pairs_of: pd.DataFrame | None = None
+    ) -> pd.DataFrame:
+        """DiA, plain or under the named controls together, for all probes or for one.
+
+        ``pairs_of`` keeps the reference groups of an earlier table, so that its findings are the ones
+        tested again. A gap that has turned round is then negative, and never significant.
+        """
+        return dia_rows(self.inputs, controls, probe, pairs_of).copy()
+
+    def recalls(self, attribute: str) -> pd.DataFrame:
+        """Each group's recall of each expression and on average, with intervals. It needs test labels."""
+        if attribute not in self.labelled:
+            raise InputError(f"The test set has no labels for two groups of {attribute!r}.")
+        return stacked({name: recalls(each, attribute) for name, each in self.models.items()})
+
+    def why_not(self, name: str) -> str:
+        """Why a measure or a control cannot run on these inputs, or an empty string if it can."""
+        return registry.why_not(self.inputs, name)
+
+    def associations(self, probe: str, attribute: str) -> pd.DataFrame:
+        """A(e, s), with expressions as rows and the probe's groups as columns."""
+        return associations(self.inputs.sample(None, "expression"), self.inputs.sample(probe, attribute))
+
+    def probe_expressions(self, probe: str) -> tuple[str, pd.Series]:
+        """The best source of a probe's expressions ("data", "probe_model" or "own"), and its labels."""
+        return self.inputs.probe_expressions(probe)
+
+    def with_rows(self, *, test: Any = None, probes: Mapping[str, Any] | None = None) -> Self:
+        """The audit of a subset or a resample: positions or a mask for the test set, and for some probes."""
+        return self.of({name: each.with_rows(test, probes or {}) for name, each in self.models.items()})
+
+    def with_model(self, model: Any, *, crop: float = 1.0) -> Self:
+        """The test set, and the probes that are images, through another model.
+
+        ``crop`` keeps that central fraction of each side of the probes' images.
+        """
+        encoder = encoder_of(model)
+        return self.of({encoder.name: self.inputs.with_model(encoder, crop)})
+
+    def with_options(self, *, probe_labels: str | None = None, **options: Any) -> Self:
+        """With only one source of ``probe_labels``, or another tolerance, rule, alpha, seed and so on."""
+        if probe_labels not in (None, *PROBE_LABELS):
+            raise InputError(f"probe_labels must be one of {', '.join(PROBE_LABELS)}, not {probe_labels!r}")
+        changes: dict[str, Any] = {
+            name: options.pop(name)
+            for name in ("tolerance", "random_labels", "controls", "imagenet")
+            if name in options
+        }
+        changes |= {"probe_labels": (probe_labels,)} if probe_labels else {}
+        return self.of(
+            {
+                name: replace(each, options=replace(each.options, **options), **changes)
+                for name, each in self.models.items()
+            }
+        )

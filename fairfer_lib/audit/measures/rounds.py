@@ -1,0 +1,99 @@
+"""One round of labelling: the faces to ask about, the questions, and what the answers could detect."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib._utils.errors import InputError, UnavailableError
+from fairfer_lib._utils.wording import listed
+from fairfer_lib.audit.measures import groups
+from fairfer_lib.audit.measures.attributes import groups_in
+from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.sets import Sets
+from fairfer_lib.audit.stats.budget import choose_labels, detectable_gap
+from fairfer_lib.audit.stats.decision import share_of_alpha
+from fairfer_lib.data.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Round:
+    """``rows`` are positions in ``test``, shuffled. ``earlier`` counts the faces that have every answer.
+
+    ``test`` has every model's predictions. ``guessed`` names the attributes whose groups a probe can guess.
+    """
+
+    test: Manifest
+    rows: np.ndarray
+    earlier: int
+    questions: dict[str, list[str]]
+    detectable: dict[str, pd.DataFrame]
+    guessed: list[str]
+    chosen_for: str
+
+    @classmethod
+    def of(cls, models: Sequence[Inputs], budget: int) -> "Round":
+        inputs, sets, options = models[0], models[0].sets, models[0].options
+        try:
+            scored, predictions = groups.scored(models)
+        except UnavailableError as error:
+            raise InputError(
+                " ".join([f"No face can be chosen: {error}.", *inputs.accuracy.warnings])
+            ) from None
+        answered = pd.DataFrame({name: groups.answered(inputs, name) for name in inputs.attributes})
+        answered = answered.loc[scored.index].loc[:, lambda columns: ~columns.all()]
+        if answered.empty:
+            raise InputError(
+                f"Every test face has a label for {listed(inputs.attributes)}: run fairfer audit."
+            )
+        offered = {column: _groups_of(sets, column) for name in answered for column in sets.attributes[name]}
+        done, signatures = answered.all(axis=1).to_numpy(), set(map(groups.signature, models))
+        if set(sets.chosen_for) - signatures and not inputs.random_labels and budget < (~done).sum():
+            raise InputError(
+                "The earlier answers' faces were chosen with other predictions, so more would not make "
+                "a random sample. Give the same models and options, or start again in another --out."
+            )
+        # Labels at hand stand for no other face, so the rest is sampled in its own right.
+        non_random = done & np.any(
+            [groups.non_random(inputs, name)[scored.index] for name in answered], axis=0
+        )
+        known = {"subjects": scored.get("subject"), "labelled": done, "strata": non_random}
+        guesses = {
+            name: each.loc[scored.index]
+            for name in answered
+            if (each := groups.first_guesses(inputs, name)) is not None
+        }
+        plan = scored["expression"], predictions, budget
+        chosen = choose_labels(*plan, guesses=next(iter(guesses.values()), None), seed=options.seed, **known)
+
+        def detectable(name: str) -> pd.DataFrame:
+            # The audit shares alpha among its attributes, its models and its rounds.
+            share = share_of_alpha([*groups.looks(inputs, name), (done.sum() + len(chosen)) / len(done)])
+            alpha = options.alpha * share / len(inputs.attributes) / len(models)
+            names = list(
+                map(" × ".join, itertools.product(*(offered[each] for each in sets.attributes[name])))
+            )
+            chances = guesses[name] if name in guesses else pd.DataFrame(1 / len(names), scored.index, names)
+            return detectable_gap(*plan, guesses=chances, alpha=alpha, **known)
+
+        said = {f"prediction_{index}": each.unmapped.table["prediction"] for index, each in enumerate(models)}
+        return cls(
+            replace(sets.test, table=sets.test.table.assign(**said)),
+            np.random.default_rng(options.seed).permutation(scored.index[chosen]),
+            int(done.sum()),
+            {column: names for column, names in offered.items() if not groups.answered(inputs, column).all()},
+            {name: detectable(name) for name in answered},
+            list(guesses),
+            " ".join(sorted({*sets.chosen_for, *signatures})),
+        )
+
+
+def _groups_of(sets: Sets, column: str) -> list[str]:
+    if len(found := sets.choices[column] or groups_in([sets.test], column)) < 2:
+        raise InputError(
+            f"Nothing says which groups of {column} to offer: the test set's labels have "
+            f"{f'only {found[0]}' if found else 'none'}. Name them, as in --ask {column}=GROUP,GROUP."
+        )
+    return found

@@ -1,0 +1,155 @@
+"""Charts and tables for a paper."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path
+from fairfer_lib._utils.wording import sentence
+from fairfer_lib.audit.report import charts, markup
+from fairfer_lib.audit.report.phrases import interval, points, rate
+from fairfer_lib.audit.result import Result
+from fairfer_lib.audit.stats.group_rates import RECALL
+
+_FORMATS: dict[str, dict[str, int]] = {"pdf": {}, "svg": {}, "png": {"scale": 3}}
+MODELS_IN_A_COLUMN = 3
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#{}"}
+    # Brackets and stars would be read as options of the \\ that ends the row above.
+    | {character: f"{{{character}}}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "_": r"\_\allowbreak{}",
+        "†": r"\dag{}",
+        "−": "$-$",
+        "±": r"$\pm$",
+        "≤": r"$\le$",
+        "≥": r"$\ge$",
+    }
+)
+
+
+def save_chart(chart: Any, path: str | Path) -> None:
+    """Write a chart in the book's theme, black on white.
+
+    Parameters
+    ----------
+    chart : Altair chart
+        Such as one of ``Audit.charts()``.
+    path : path
+        Its ending chooses the format: .pdf, .svg or .png.
+
+    Examples
+    --------
+    >>> import altair as alt, tempfile
+    >>> chart = alt.Chart(pd.DataFrame({"gap": [7]}), title="Gaps by coat").mark_point().encode(x="gap")
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save_chart(chart, Path(folder, "gaps.svg"))
+    ...     b"Gaps by coat" in Path(folder, "gaps.svg").read_bytes()
+    True
+    """
+    path = Path(path).expanduser()
+    if (kind := path.suffix[1:].lower()) not in _FORMATS:
+        raise InputError(f"{path}: a chart's file name must end in .pdf, .svg or .png")
+    theme = json.loads(json.dumps(charts.THEME).replace(charts.INK, "#000000"))
+    theme |= {"background": "#ffffff", "font": "sans-serif"}
+    specification = charts.specification(chart, path.stem) | {"config": theme}
+    content = markup.converted(f"vegalite_to_{kind}", vl_spec=specification, **_FORMATS[kind])
+    with atomic_path(path) as partial:
+        partial.write_bytes(content)
+
+
+def paper_table(result: Result) -> tuple[list[list[str]], str]:
+    """Rows of cells, of which the first names the columns and a row of one is a heading; and a note.
+
+    It has every recall, and the other rates in which a gap is confirmed.
+    """
+    models, several = result.models, len(result.models) > 1
+    columns = [model.name for model in models] if several else ["Rate", f"Gap ({result.level} interval)"]
+    accuracy = [points(each.accuracy.overall, 1) if each.accuracy.scored.any() else "–" for each in models]
+    scored = max(model.accuracy.scored.sum() for model in models)
+    rows = [["", "n", *columns], ["Accuracy", f"{scored:,}", *accuracy, *[""] * (not several)]]
+    for _, pairs in result.pairs.groupby(["attribute", "measure", "expression"], sort=False):
+        first = next(pairs.itertuples())
+        if pairs["significant"].any() or (first.measure == RECALL and pairs["estimate"].notna().any()):
+            rows += [[f"{sentence(first.attribute)}: {rate(first)}"], *_groups(pairs, result)]
+    cells = "Rates in per cent and, in brackets, gaps" if several else "Rates are in per cent, and gaps"
+    note = (
+        f"{cells} in points: how much worse off a group is than the reference. n counts labelled faces. "
+        f"*Confirmed at {result.options.alpha:g}, corrected for all comparisons"
+        + ("." if several else ", as the intervals are.")
+    )
+    elsewhere = any("†" in cell for row in rows[1:] for cell in row[2:])
+    return rows, note + " †Confirmed against another group." * elsewhere
+
+
+def _groups(pairs: pd.DataFrame, result: Result) -> Iterator[list[str]]:
+    """One rate's rows. The reference is the group that is best off on average over the models."""
+    eligible = pairs[pairs["eligible"] | pairs["significant"]].dropna(subset="estimate")
+    reference = (eligible if len(eligible) else pairs).groupby("reference")["estimate"].mean().idxmax()
+    pair = {(row.model, row.reference, row.group): row for row in pairs.itertuples()}
+    rates = pairs.groupby(["model", "group"])["rate_group"].first()
+    worse_off = {(model, group) for (model, _, group), row in pair.items() if row.significant}
+    several = len(result.models) > 1
+
+    def cells(model: str, group: str) -> list[str]:
+        if pd.isna(level := rates.get((model, group))):
+            return ["–"] * (1 if several else 2)
+        gap, row = "ref.", pair.get((model, reference, group))
+        starred = row and (row.significant or pair[model, group, reference].significant)
+        if group != reference:
+            gap = points(row.estimate, 1) if row and pd.notna(row.estimate) else "–"
+        gap += "*" if starred else "†" * ((model, group) in worse_off)
+        if several:
+            return [f"{points(level, 1)} ({gap})"]
+        if row and pd.notna(row.estimate):
+            gap += f" ({interval(row.simultaneous_low, row.simultaneous_high, 1)})"
+        return [points(level, 1), gap]
+
+    counts = pairs.groupby("group")["n_group"].max()
+    for group in pairs["reference"].unique():
+        yield [group, f"{counts[group]:,.0f}", *(c for m in result.models for c in cells(m.name, group))]
+
+
+def as_latex(rows: list[list[str]], note: str) -> str:
+    """As wide as the column that it is put in, and continued underneath if need be. It needs booktabs."""
+
+    def text(cell: str) -> str:
+        return " ".join(cell.split()).translate(_LATEX)
+
+    lines = [r"\begingroup\footnotesize\setlength{\tabcolsep}{1.5pt}\setlength{\parindent}{0pt}"]
+    for start in range(2, len(rows[0]), MODELS_IN_A_COLUMN):
+        head, *body = ([*map(text, row[:2] + row[start : start + MODELS_IN_A_COLUMN])] for row in rows)
+        head[2:] = [rf"\parbox[b]{{0.2\columnwidth}}{{\raggedleft {name}}}" for name in head[2:]]
+        columns = rf"@{{\extracolsep{{\fill}}}}p{{0.2\columnwidth}}{'r' * (len(head) - 1)}@{{}}"
+        lines += [rf"\begin{{tabular*}}{{\columnwidth}}{{{columns}}}", r"\toprule"]
+        lines += [" & ".join(head) + r" \\", r"\midrule"]
+        # A heading takes no width from the columns.
+        across = rf"\addlinespace\multicolumn{{{len(head)}}}{{@{{}}l}}{{\rlap{{\parbox[t]{{\columnwidth}}"
+        for label, *cells in body:
+            heading = rf"{across}{{\itshape {label}\strut}}}}}}"
+            lines.append((" & ".join([rf"\raggedright {label}", *cells]) if cells else heading) + r" \\")
+        lines += [r"\bottomrule", r"\end{tabular*}\par\smallskip"]
+    return "\n".join([*lines, rf"\raggedright {text(note)}\par\endgroup", ""])
+
+
+def as_markdown(rows: list[list[str]], note: str) -> str:
+    """A pipe table, with its headings in bold."""
+
+    def text(cell: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", " ".join(cell.split()))
+
+    head, *body = ([*map(text, row)] for row in rows)
+    body = [row if row[1:] else [f"**{row[0]}**", *[""] * len(head[1:])] for row in body]
+    rule = ["---", *["--:"] * len(head[1:])]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [head, rule, *body]) + f"\n{text(note)}\n"

@@ -1,0 +1,53 @@
+"""How the report names a number of points, a group's faces, a rate and a gap."""
+
+from typing import Any
+
+from fairfer_lib.audit.measures.registry import MEASURES
+
+
+def points(share: float, decimals: int | None = None) -> str:
+    """By default whole, unless that would round to nothing.
+
+    >>> points(0.067), points(0.004), points(0.067, 1)
+    ('7', '0.4', '6.7')
+    """
+    if decimals is None:
+        decimals = int(0 < abs(share) < 0.0095)
+    return f"{share * 100:z.{decimals}f}".replace("-", "−")
+
+
+def size(share: float) -> str:
+    return f"{points(share)} point{'' if points(abs(share)) == '1' else 's'}"
+
+
+def interval(low: float, high: float, decimals: int | None = None) -> str:
+    return f"{points(low, decimals)} to {points(high, decimals)}"
+
+
+def faces(attribute: str, group: str, guessed: bool = False) -> str:
+    """Few labels can stand as adjectives.
+
+    >>> faces("gender", "male"), faces("age", "0-19"), faces("race", "other", guessed=True)
+    ('male faces', 'faces aged 0-19', 'faces guessed to be “other”')
+    """
+    if attribute == "age" and group[:1].isdigit():
+        return f"faces {'guessed to be ' * guessed}aged {group}"
+    if group in ("female", "male") and not guessed:
+        return f"{group} faces"
+    return f"faces {'guessed to be' if guessed else 'labelled'} “{group}”"
+
+
+def rate(row: Any) -> str:
+    """What a row compares, such as "recall of “smile”"."""
+    return MEASURES[row.measure].rate.format(expression=row.expression)
+
+
+def comparison(row: Any, name_attribute: bool = False) -> str:
+    return f"{rate(row)}{f' by {row.attribute}' * name_attribute}: {row.group} against {row.reference}"
+
+
+def by_how_much(row: Any, amount: str, guessed: bool = False) -> str:
+    """What the model does, in its measure's own wording."""
+    worse_off, than = (faces(row.attribute, group, guessed) for group in (row.group, row.reference))
+    wording = MEASURES[row.measure].wording
+    return wording.format(expression=row.expression, size=amount, worse_off=worse_off, than=than)

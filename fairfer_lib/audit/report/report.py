@@ -1,0 +1,130 @@
+"""The report as one HTML page that needs no other file and no network, and the tables beside it."""
+
+import json
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+from markupsafe import Markup, escape
+
+from fairfer_lib import __version__
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.wording import counted, sentence
+from fairfer_lib.audit.measures.controls import CONTROLS
+from fairfer_lib.audit.measures.inputs import PROBE_LABELS
+from fairfer_lib.audit.measures.rows import stacked
+from fairfer_lib.audit.report import answer, charts, export, findings, markup, phrases
+from fairfer_lib.audit.report.colours import STATUSES, Palette
+from fairfer_lib.audit.report.report_charts import report_charts
+from fairfer_lib.audit.result import EXAMPLES, ModelResult, Result
+from fairfer_lib.core.inputs import MIN_SUBJECTS
+from fairfer_lib.core.table import COLUMNS
+from fairfer_lib.data.tables import write_csv
+
+FILES = ["report.html", "conclusion.json", "results.csv", "table.csv", "gaps.md", "gaps.tex"]
+CONCLUSION_VERSION = 1
+# Where "fairfer book" builds the chapter that repairs a head.
+REPAIR_CHAPTER = "_build/html/notebooks/15_heads.html"
+THUMBNAIL_SIDE = 128
+
+
+@contextmanager
+def report_writer(out: Path, faces: bool = False) -> Iterator[Callable[[Result], None]]:
+    """Yield a function that writes a result's files into ``out``, with pictures of ``faces`` if asked.
+
+    Enter this before the result is computed. An occupied folder is then refused at once, and the charts'
+    script is bundled meanwhile, on the core that idles while torch is imported.
+    """
+    with staged_output(out, "audit", FILES) as folder, ThreadPoolExecutor(1) as beside:
+        script, chapter = beside.submit(markup.chart_script), Path(os.path.relpath(REPAIR_CHAPTER, out))
+
+        def write(result: Result) -> None:
+            _write_tables(result, folder)
+            page = _template().render(
+                result=result, faces=faces, chapter=quote(chapter.as_posix()), **_charts(result, script)
+            )
+            (folder / "report.html").write_text(page, encoding="utf-8")
+
+        yield write
+
+
+def _write_tables(result: Result, folder: Path) -> None:
+    wide = stacked({model.name: findings.wide(model.rows, result.options) for model in result.models})
+    tables = {"results": wide, "table": result.table}
+    for name, table in (
+        tables | {"differences": result.differences} if result.models[1:] else tables
+    ).items():
+        write_csv(table.assign(format_version=findings.FORMAT_VERSION), folder / f"{name}.csv")
+    stored = {"format_version": CONCLUSION_VERSION, "conclusions": result.records}
+    paper = export.paper_table(result)
+    for name, text in {
+        "conclusion.json": json.dumps(stored, indent=2, allow_nan=False) + "\n",
+        "gaps.md": export.as_markdown(*paper),
+        "gaps.tex": export.as_latex(*paper),
+    }.items():
+        (folder / name).write_text(text, encoding="utf-8")
+
+
+def _charts(result: Result, script: Future[str]) -> dict[str, Any]:
+    palette = Palette()
+    try:
+        drawn = {
+            name: Markup(markup.chart_html(charts.specification(chart, text, palette)))
+            for name, (chart, text) in report_charts(result).items()
+        }
+        return {"charts": drawn, "script": Markup(script.result()), "failure": ""}
+    # Whatever goes wrong with a picture, the numbers are still worth having.
+    except Exception as error:
+        failure = f"The report has every result, but no charts: {error}"
+        logging.getLogger(__name__).warning(failure)
+        return {"charts": {}, "script": "", "failure": failure}
+
+
+def _gallery(model: ModelResult, gap: Any) -> list[tuple[Any, str]]:
+    """Some of the worse-off group's misread faces, each with its picture if the file can be read."""
+    errors, shown = model.errors[gap.attribute], []
+    for face in errors.behind(gap, gap.group, examples=True).head(EXAMPLES).itertuples():
+        picture = ""
+        with suppress(OSError, InputError):
+            picture = markup.thumbnail(face.picture.load(), THUMBNAIL_SIDE)
+        shown.append((face, picture))
+    return shown
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(markup.WEB),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "sentence": sentence,
+        "counted": counted,
+        "with_options": lambda text: Markup(re.sub(r"(?<= )--[a-z-]+", r"<code>\g<0></code>", escape(text))),
+        "table": lambda table, **how: Markup(markup.table_html(table, **{"digits": 4} | how)),
+    }
+    environment.globals |= {
+        "answer": answer,
+        "findings": findings,
+        "phrases": phrases,
+        "gallery": _gallery,
+        "colours": STATUSES,
+        "controls": CONTROLS,
+        "source_names": PROBE_LABELS,
+        "min_subjects": MIN_SUBJECTS,
+        "effect_columns": ["control", "variant", *COLUMNS[: COLUMNS.index("validated")]],
+        "version": __version__,
+    }
+    return environment.get_template("report.html.jinja")

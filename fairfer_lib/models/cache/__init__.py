@@ -1,0 +1,1 @@
+"""Embeddings on disk, named by the content of the model and of each picture."""

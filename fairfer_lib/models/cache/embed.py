@@ -1,0 +1,185 @@
+"""Images to an embedding table. Torch is imported only when the cache lacks something."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import cache
+from importlib.metadata import distributions
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib import __version__
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import atomic_path, fingerprint
+from fairfer_lib._utils.progress import progress as progress_bar
+from fairfer_lib.core.pictures import pictures_in
+from fairfer_lib.data.labels import canonical_expression
+from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.models.cache.module_code import code_fingerprint
+from fairfer_lib.models.cache.store import Store, embeddings_root
+from fairfer_lib.models.loaders.kinds import load_network, source_fingerprint
+from fairfer_lib.models.spec import ModelSpec
+
+if TYPE_CHECKING:
+    from fairfer_lib.core.inference import Embedded
+    from fairfer_lib.core.network import Network
+
+# What stands between a file and its embedding. After any of these changes, the cache starts afresh.
+LIBRARIES = (
+    *("pillow", "opencv-python", "opencv-python-headless", "torch", "torchvision", "timm"),
+    *("transformers", "keras", "onnxruntime", "onnxruntime-gpu"),
+)
+
+
+def embed(
+    manifest: Manifest,
+    spec: ModelSpec,
+    *,
+    crop: float = 1.0,
+    device: str | None = None,
+    batch_size: int | None = None,
+    progress: bool = True,
+    fast_gpu: bool | None = None,
+) -> EmbeddingTable:
+    """Embed every image, and predict its class where the model has classes.
+
+    Parameters
+    ----------
+    manifest, spec
+        The images, and the model.
+    crop
+        Keep this central fraction of each side, after any face box.
+    device
+        ``"cuda"``, ``"cuda:N"``, ``"mps"`` or ``"cpu"``. By default, the first that works.
+    batch_size
+        The most images in one pass. It changes no result.
+    progress
+        Show a bar while images are embedded.
+    fast_gpu
+        Half precision and compiling, under CUDA. By default, ``$FAIRFER_FAST_GPU`` says.
+
+    Returns
+    -------
+    EmbeddingTable
+        The manifest's rows, each with its embedding and any prediction.
+    """
+    job = _Job(manifest, crop, device, batch_size, fast_gpu)
+    # Only torch can tell what a model file amounts to, so the answer is kept on a card for next time.
+    card_path = embeddings_root() / "cards" / f"{fingerprint(source_fingerprint(spec), _installed())}.json"
+    try:
+        card = json.loads(card_path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        card = None
+    if not card or not job.look_up(card):
+        network = load_network(spec)
+        card = network.card()
+        with atomic_path(card_path) as partial:
+            partial.write_text(json.dumps(card))
+        if not job.look_up(card):
+            job.compute(network, spec.describe() if progress else None)
+    return job.table(card, spec.describe(), spec.target)
+
+
+def embed_network(
+    manifest: Manifest, network: "Network", description: str, *, crop: float = 1.0, device: str | None = None
+) -> EmbeddingTable:
+    """As ``embed``, for a user's own module, whose code can change while its weights do not."""
+    job = _Job(manifest, crop, device, None, None)
+    card = network.card() | {"code": code_fingerprint(network.module)}
+    if not job.look_up(card):
+        job.compute(network, description)
+    return job.table(card, description, "expression")
+
+
+class _Job:
+    """The images of one manifest on their way through the cache and a network."""
+
+    def __init__(
+        self, manifest: Manifest, crop: float, device: str | None, batch_size: int | None, fast: bool | None
+    ) -> None:
+        if not 0 < crop <= 1:
+            raise InputError(f"crop must be above 0 and at most 1, not {crop}")
+        if batch_size is not None and batch_size < 1:
+            raise InputError(f"the batch size must be at least 1, not {batch_size}")
+        if not len(manifest):
+            raise InputError("there are no images to embed")
+        self.manifest, self.crop, self.device, self.batch_size = manifest, float(crop), device, batch_size
+        self.fast = os.environ.get("FAIRFER_FAST_GPU", "") not in ("", "0") if fast is None else fast
+        self.pictures = pictures_in(manifest.table, crop)
+        self.keys = [""] * len(self.pictures)
+
+    def look_up(self, card: dict[str, Any]) -> bool:
+        """Whether the cache holds every image. Files are read only up to the first that it lacks."""
+        # Predictions are stored as numbers: classes may be renamed, but not added or dropped.
+        model = card["model"], card.get("code"), len(card["classes"]), card["versions"], _installed()
+        self.folder = embeddings_root() / fingerprint(model, self.crop)
+        # Full precision serves either request; half precision serves only those who asked for it.
+        self.store = Store([self.folder, self.folder / "half"] if self.fast else [self.folder], self.keys)
+        for row, picture in enumerate(self.pictures):
+            try:
+                self.keys[row] = self.keys[row] or picture.key(picture.read())
+            except InputError:  # The feed lists it with every other fault.
+                return False
+            if self.keys[row] not in self.store.stored:
+                return False
+        return not self.store.read()
+
+    def compute(self, network: "Network", label: str | None) -> None:
+        """Embed, and add to the cache, whatever it lacks."""
+        from fairfer_lib.core.devices import choose_device
+        from fairfer_lib.core.feed import Feed
+        from fairfer_lib.core.inference import Inference
+
+        device = choose_device(self.device)
+        inference = Inference(network, device, self.batch_size, self.fast)
+        feed = Feed(self.pictures, network.preprocessing, device, self._is_new)
+        rows = [row for row, key in enumerate(self.keys) if key not in self.store.stored]
+        while rows:  # A second time only for the images of a shard that turns out to be damaged.
+            with closing(inference.answers(feed, rows)) as answers:
+                folder = self.folder / "half" if inference.half else self.folder
+                self.store.add(_with_progress(answers, rows, label), folder)
+            feed.refuse_faults()
+            rows = self.store.read()
+
+    def _is_new(self, row: int, content: bytes) -> bool:
+        self.keys[row] = self.pictures[row].key(content)
+        return self.keys[row] not in self.store.stored
+
+    def table(self, card: dict[str, Any], description: str, target: str) -> EmbeddingTable:
+        embeddings, predicted = self.store.results()
+        classes = card["classes"]
+        if target == "expression":
+            classes = [canonical_expression(name) for name in classes]
+        table = self.manifest.table.drop(columns="prediction", errors="ignore")
+        if classes:
+            table["prediction"] = pd.array(np.array(classes, object)[predicted], dtype="string")
+        provenance = {
+            "model": card["model"],
+            "description": description,
+            "classes": classes,
+            "target": target,
+            "crop": self.crop,
+            "images": fingerprint(self.keys),
+            "versions": card["versions"] | {"fairfer": __version__},
+        }
+        notes = (*self.manifest.notes, *card["notes"])
+        return EmbeddingTable(table, notes, embeddings=embeddings, provenance=provenance)
+
+
+@cache
+def _installed() -> dict[str, list[str]]:
+    """The libraries' versions, without importing them. Read once: a process keeps the code that it loaded."""
+    others = {name: [found.version for found in distributions(name=name)][:1] for name in LIBRARIES}
+    return others | {"fairfer": [__version__]}
+
+
+def _with_progress(answers: Iterable["Embedded"], rows: list[int], label: str | None) -> Iterator["Embedded"]:
+    done = {row: count for count, row in enumerate(rows, 1)}
+    with progress_bar(total=len(rows), desc=label, unit=" images", disable=label is None) as bar:
+        for answer in answers:
+            bar.update(done[answer[0][-1]] - bar.n)
+            yield answer
+        bar.update(len(rows) - bar.n)

@@ -1,0 +1,1 @@
+"""One module for each kind of model file, and what they share."""

@@ -1,0 +1,113 @@
+"""Image classifiers of the transformers library, from the hub or a folder."""
+
+import inspect
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint
+from fairfer_lib.core.network import Network, seeded, tapped, weights_fingerprint
+from fairfer_lib.core.preprocessing import OwnGeometry, Preprocessing
+from fairfer_lib.models.loaders.checkpoints import refuse_faults
+from fairfer_lib.models.loaders.file_kinds import PYTORCH, SAFETENSORS, require_kind
+from fairfer_lib.models.loaders.recorded import agreed_classes
+from fairfer_lib.models.spec import Input, ModelSpec
+
+
+def load(spec: ModelSpec) -> Network:
+    source, classifiers = spec.source, transformers.AutoModelForImageClassification
+    faults: Any = {}
+    try:
+        stored = transformers.PretrainedConfig.get_config_dict(source)[0]
+        with seeded(spec.seed or 0):
+            if spec.seed is None:
+                model, faults = classifiers.from_pretrained(
+                    source, output_loading_info=True, trust_remote_code=False
+                )
+            else:
+                config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+                model = classifiers.from_config(config, trust_remote_code=False)
+    except Exception as error:  # The hub client's errors share no base class.
+        for pattern in ("model*.safetensors", "pytorch_model*.bin"):
+            for weights in Path(source).glob(pattern):
+                require_kind(weights, "checkpoint", PYTORCH, SAFETENSORS)
+        raise InputError(f"cannot load {source} as a transformers image classifier: {error}") from None
+    if "spatial_shapes" in inspect.signature(model.forward).parameters:
+        raise InputError(
+            f"{source} takes patches of any proportions (NaFlex), not images of one size. Compute its "
+            "embeddings yourself, and audit those"
+        )
+    # transformers only warns of a missing layer, and leaves it random.
+    missing, unexpected = (sorted(faults.get(f"{fault}_keys", ())) for fault in ("missing", "unexpected"))
+    layers = {name.rpartition(".")[0] for name in missing}
+    if spec.classes == () and layers in ({"classifier"}, {"classifier.1"}):
+        # A bare encoder: the embedding is taken before the one layer that is random.
+        missing, unexpected = [], [name for name in unexpected if "pooler." not in name]
+    advice = (
+        " (for an encoder with no classifier, write 'classes: []')" if missing and spec.classes != () else ""
+    )
+    refuse_faults(
+        {"missing": missing, "unexpected": unexpected},
+        f"the weights of {source} do not fit {type(model).__name__}{advice}",
+    )
+    # A distilled model also returns the two sets of scores whose mean is its answer.
+    model.register_forward_hook(lambda _, __, output: output.logits)
+    settings = {key: value for key, value in stored.items() if not key.startswith("_")}
+    return Network(
+        tapped(model.float()),
+        _preprocessing(source, spec.input, getattr(model.config, "num_channels", 3)),
+        agreed_classes(spec, {"id2label": model.config.id2label}),
+        fingerprint(settings, weights_fingerprint(model)),
+        {"transformers": transformers.__version__},
+    )
+
+
+def _preprocessing(source: str, given: Input, channels: int) -> Preprocessing:
+    if not given.lacking:
+        return Preprocessing(given, channels=channels)
+    advice = "Give 'input' a size, a mean and a std"
+    try:
+        processor = transformers.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{source} has no image processor that can be loaded. {advice}. {error}") from None
+
+    def process(image: Image.Image) -> torch.Tensor:
+        return processor(image, return_tensors="pt")["pixel_values"][0].float()
+
+    # Processors rescale and normalise in many ways, so the map from bytes to numbers is measured.
+    swatch = (200, 120, 40)
+    black, white, coloured = (
+        process(Image.new("RGB", (64, 64), fill)) for fill in ("black", "white", swatch)
+    )
+    if black.ndim != 3 or len(black) != 3:
+        raise InputError(f"the image processor of {source} does not return an RGB image. {advice}")
+    low, high = (ends.flatten(1).median(1).values.double() for ends in (black, white))
+
+    def as_bytes(numbers: torch.Tensor) -> torch.Tensor:
+        return 255 * (numbers - low.view(3, 1, 1)) / (high - low).view(3, 1, 1)
+
+    # A few have further steps, which must not be skipped unnoticed.
+    if not torch.allclose(as_bytes(coloured).flatten(1).median(1).values, low.new_tensor(swatch), atol=0.1):
+        raise InputError(f"the image processor of {source} does more than resize and normalise. {advice}")
+    geometry = OwnGeometry(
+        lambda image: as_bytes(process(image)).round().clamp(0, 255), json.loads(processor.to_json_string())
+    )
+    measured = (-low / (high - low)).numpy(), (1 / (high - low)).numpy()
+    mean, std = _stated(processor, measured)
+    return Preprocessing(given, channels=channels, mean=mean, std=std, geometry=geometry)
+
+
+def _stated(processor: Any, measured: tuple[np.ndarray, np.ndarray]) -> tuple[Any, Any]:
+    """The processor's own mean and std where they are the measured ones, which carry rounding errors."""
+    scale = 255 * (processor.rescale_factor if getattr(processor, "do_rescale", False) else 1)
+    normalises = getattr(processor, "do_normalize", False)
+    mean, std = (processor.image_mean, processor.image_std) if normalises else (0, 1)
+    stated = np.divide(mean, scale), np.divide(std, scale)
+    return stated if all(map(partial(np.allclose, atol=1e-5), stated, measured)) else measured

@@ -1,0 +1,1 @@
+"""A recipe and labelled images in, a trained model out."""

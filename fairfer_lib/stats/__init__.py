@@ -1,1 +1,0 @@
-"""Arrays in, tidy tables out: no files, no torch, no charts."""

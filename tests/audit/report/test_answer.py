@@ -1,0 +1,173 @@
+"""What the summary says, for each kind of conclusion."""
+
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairfer_lib import Audit
+from fairfer_lib.audit.measures.registry import MEASURES
+from fairfer_lib.audit.report import answer
+
+
+def test_a_confirmed_gap_has_the_interval_that_allows_for_the_picking(smiles):
+    audit = Audit(smiles(female=(10, 10), male=(90, 10)))
+    gap, own = audit.conclusions[0]["gaps"][0], audit.deo().query("expression == 'smile'").iloc[0]
+    assert gap["low"] < own["ci_low"] - 0.005
+    assert audit.summary().splitlines()[:2] == [
+        "This model is biased with respect to gender.",
+        "- It recognises “smile” 40 points less often in male faces than in female faces "
+        f"(95% interval {100 * gap['low']:.0f} to {100 * gap['high']:.0f}).",
+    ]
+    assert "more readily" not in audit.summary()
+
+
+def test_with_two_classes_mirrored_gaps_are_said_plainly(smiles):
+    said = Audit(smiles(female=(10, 60), male=(60, 10))).summary()
+    assert "- It says “smile” more readily for female faces than for male faces." in said
+
+
+def test_a_gap_is_worded_by_its_measures_entry(smiles, monkeypatch):
+    monkeypatch.setitem(MEASURES, "deo", replace(MEASURES["deo"], wording="shuns {worse_off} by {size}"))
+    assert "It shuns male faces by 40 points" in Audit(smiles(female=(10, 10), male=(90, 10))).summary()
+
+
+def test_false_positives_are_named_with_the_errors_behind_them(table):
+    def counts(as_anger):
+        others = {"fear>fear": 200, "fear>anger": as_anger, "fear>calm": 100 - as_anger}
+        return {"anger>anger": 300, "calm>calm": 300, **others}
+
+    audit = Audit(table(female=counts(10), male=counts(90)))
+    assert "mistakes other expressions for “anger” 13 points more often in male faces" in audit.summary()
+    gap = next(audit.result.gaps.query("measure == 'false_positive' and expression == 'anger'").itertuples())
+    chief, cells = answer.errors(audit.result.models[0], gap)
+    assert "“fear” as “anger”. That happens to 30.0% of male faces that show “fear”, and 3.3% of" in chief
+    assert cells.to_numpy().tolist() == [["30.0% (90)", "3.3% (10)"]]
+
+
+def test_errors_are_weighted_back_where_misses_were_labelled_more_often(smiles):
+    test = smiles(400, female=(40, 40), male=(200, 40))
+    hidden = (test["expression"] == test["prediction"]) & (test.index % 4 > 0)
+    result = Audit(test.assign(gender=test["gender"].mask(hidden)), random_labels=True).result
+    chief, _ = answer.errors(result.models[0], next(result.gaps.itertuples()))
+    assert "50.0% of male faces that show “smile”, and 10.0% of female faces" in chief
+
+
+def test_no_gap_gives_a_bound_for_both_directions_and_names_what_it_leaves_out(smiles):
+    test = pd.concat([smiles(30, female=(2, 2), male=(5, 2)), smiles(3, other=(1, 0))], ignore_index=True)
+    audit = Audit(test)
+    bound = math.ceil(100 * audit.conclusions[0]["largest_possible"])
+    assert audit.summary().startswith("No bias was confirmed") and 20 < bound < 50
+    assert f"one of up to {bound} points, either way, is still possible" in audit.summary()
+    assert "no bound covers the group “other”" in audit.summary()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_interval_excludes_zero_beside_no_gap_found(seed):
+    random = np.random.default_rng(seed)
+    test = pd.DataFrame(
+        {"expression": random.choice(list("pqrs"), 900), "coat": random.choice(list("abc"), 900)}
+    )
+    for name, shift in ("one", 0.15), ("two", -0.15):
+        missed = random.random(900) < 0.3 + shift * (test["coat"] == "a")
+        test[f"prediction_{name}"] = test["expression"].mask(missed, "p")
+    rows = Audit(test).result.gaps.query("status == 'no gap found'")
+    assert (rows["ci_low"] > 0).any() or (rows["ci_high"] < 0).any()
+    assert (rows["simultaneous_low"] <= 0).all() and (rows["simultaneous_high"] >= 0).all()
+
+
+def test_labels_at_hand_say_what_the_missing_ones_could_explain(smiles):
+    test = smiles(400, female=(20, 20), male=(120, 20))
+    test["gender"] = test["gender"].mask(test.index % 2 == 0)
+    said = Audit(test).summary()
+    assert said.startswith("No bias was confirmed") and "--random-labels" in said
+    assert re.search(
+        "suggest that it recognises “smile” 25 points.*could explain it: 800 labels may not", said
+    )
+    assert Audit(test, random_labels=True).summary().startswith("This model is biased")
+
+
+def test_cannot_tell_is_named_as_what_could_explain_a_gap(smiles):
+    test = smiles(female=(10, 10), male=(50, 10), unsure=(60, 10))
+    said = Audit(test.replace({"unsure": "cannot tell"})).summary()
+    assert "could explain it: the answer is “cannot tell” for 400 faces" in said
+    assert "however many faces there are" in said
+
+
+def test_each_reason_for_not_measuring_is_told_from_the_others(smiles):
+    test = smiles(female=(10, 10), male=(90, 10))
+    on_errors = test.assign(gender=test["gender"].where(test["expression"] != test["prediction"]))
+    assert "among both its hits and its misses" in Audit(on_errors).summary()
+    women = Audit(test).with_rows(test=test["gender"] == "female").summary()
+    assert (
+        "in one group, “female”" in women and "lack of labels" not in women and "fairfer label" not in women
+    )
+    assert "Add test faces of another group" in women
+
+
+@pytest.mark.parametrize(("size", "budget"), [(51, 204), (500, 400)])
+def test_the_advice_never_asks_for_more_faces_than_there_are(smiles, size, budget):
+    test = smiles(size, female=(5, 5), male=(5, 5)).drop(columns="gender")
+    probe = np.eye(4), {"gender": list("ffmm")}
+    said = Audit((np.random.default_rng(0).random((len(test), 4)), test), probe, controls=False).summary()
+    assert f"--attribute gender --budget {budget} " in said
+
+
+def test_the_advice_goes_on_after_a_gap_is_confirmed_and_follows_the_tolerance(smiles):
+    test = smiles(2000, female=(200, 200), male=(600, 200))
+    test["gender"] = test["gender"].where(test.index % 10 == 0)
+    near, beyond, on = (Audit(test, random_labels=True, tolerance=each) for each in (14, 1, 20))
+    assert near.conclusions[0]["status"] == "confirmed"
+    assert f"--budget {near.result.conclusions[0].labels_needed} " in near.summary()
+    assert "it fails on gender" in beyond.summary() and "fairfer label" not in beyond.summary()
+    assert "too small to settle whether every gap by gender is within 20 points" in on.summary()
+
+
+def compared(smiles, *missed):
+    tables = [smiles(female=(10, 10), male=(each, 10)) for each in missed]
+    predictions = {f"prediction_m{each}": one["prediction"] for each, one in zip(missed, tables, strict=True)}
+    return Audit(tables[0].drop(columns="prediction").assign(**predictions))
+
+
+def test_a_gap_confirmed_in_one_model_does_not_make_the_models_differ(smiles):
+    both = compared(smiles, 22, 28)
+    assert [each["status"] for each in both.conclusions] == ["no gap found", "confirmed"]
+    lead, gap = both.summary().splitlines()[:2]
+    assert lead.endswith("in at least one of the 2 models, and the models are not shown to differ on it.")
+    assert "The model m28 recognises “smile” 9 points" in gap and "In m22 that gap is 6 points" in gap
+
+
+def test_models_that_differ_are_said_to_whichever_comes_first(smiles):
+    three = compared(smiles, 88, 90, 10)
+    said = three.summary()
+    assert "the models differ on" in said
+    assert "In m10 that gap is 0 points, which differs (difference −40, 95% interval −" in said
+    assert "In m88 that gap is 39 points, which is not shown to differ (difference −1," in said
+    assert set(three.differences["baseline"]) == {"m88"}
+    assert {"conclusion", "m10: accuracy"} <= set(three.charts())
+
+
+def test_ages_and_other_labels_are_not_used_as_adjectives(smiles):
+    test = smiles(**{"0-19": (90, 10), "20-39": (10, 10)}).rename(columns={"gender": "age"})
+    said = Audit(test.assign(scarf=test["age"].map({"0-19": "yes", "20-39": "no"}))).summary()
+    assert "in faces aged 0-19 than in faces aged 20-39" in said
+    assert re.search("By scarf, it .* in faces labelled “yes” than in faces labelled “no”", said)
+
+
+def test_every_biased_attribute_has_a_gap_in_the_headline(smiles):
+    test = smiles(best=(2, 2), a=(150, 2), b=(140, 2), c=(130, 2), d=(120, 2))
+    said = Audit(test.assign(scarf=np.where(test["gender"].isin(["a", "d"]), "yes", "no"))).summary()
+    assert "By scarf, it" in said and said.count("By gender, it") == 2 and "more confirmed gaps" in said
+
+
+def test_the_chart_keeps_every_confirmed_gap_and_counts_what_it_leaves_out(smiles):
+    many = Audit(smiles(best=(2, 2), **{f"g{number}": (60 + number, 2) for number in range(14)}))
+    chart = many.charts()["conclusion"]
+    drawn = chart.layer[-1].data.query("status == 'confirmed'")
+    assert sorted(drawn["points"]) == pytest.approx(
+        sorted(100 * g["estimate"] for g in many.conclusions[0]["gaps"])
+    )
+    assert f"{len(drawn)} of 42" in chart.title and len(drawn) > 12
