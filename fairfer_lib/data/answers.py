@@ -248,7 +248,7 @@ def _find_images(sheets: Sequence[Sheet], test: Manifest, names: pd.Series) -> l
             by_ending.setdefault("/".join(parts[start:]), []).append(row)
 
     def compare(row: int, check: str) -> tuple[str, bool]:
-        """The most specific kind of fingerprint that both the sheet and the test set have, and whether it agrees."""
+        """The strongest fingerprint that both the sheet and the test set have, and whether it agrees."""
         then = set(check.lower().split())
         now = _fingerprints(test, row, names.iloc[row]) if then else set()
         for kind in _CHECKS:

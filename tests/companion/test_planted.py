@@ -7,7 +7,7 @@ from scipy import stats
 
 from fairfer_lib.cli import main
 from fairfer_lib.companion.planted import design, experiment, methods, pages, population, scoring
-from fairfer_lib.companion.planted.networks import Backbone, Networks, Outputs
+from fairfer_lib.companion.planted.networks import Networks, Outputs, TunableNetwork
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.models.cache.embed import embed
@@ -112,7 +112,7 @@ def toy():
     )
     labels = {"tiny": np.where(probe.index % 2, "happy", "sad")}
     case = replace(case_of(faces, probe.assign(letter=probe["group"])), probe_labels=labels)
-    tiny = Backbone(network("test_convnext"), 2, 60)
+    tiny = TunableNetwork(network("test_convnext"), 2, 60)
     return design.Design(Networks([faces, probe]), [case], {"tiny": tiny}, tiny, 1, (-1.0, 1.0), weaker=(3,))
 
 

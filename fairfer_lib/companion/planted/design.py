@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.companion.planted.networks import Backbone, Networks
+from fairfer_lib.companion.planted.networks import Networks, TunableNetwork
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.data.labels import Grouping, canonical_expression, harmonise, in_order
@@ -93,8 +93,8 @@ class Design:
 
     networks: Networks
     planted: list[Scenario]
-    encoders: Mapping[str, Backbone]
-    pseudo_labeller: Backbone
+    encoders: Mapping[str, TunableNetwork]
+    pseudo_labeller: TunableNetwork
     splits: int
     skews: tuple[float, ...] = SKEWS
     layers: tuple[str, ...] = ("encoder", "head")
@@ -120,9 +120,9 @@ def real_design(data: Path, splits: int) -> Design:
     }
     grey = Input(size=64, greyscale=True, mean=0.5, std=0.5)
     imagenet = ModelSpec(architecture="resnet18.a1_in1k", pretrained=True, classes=(), input=grey)
-    encoders = {MINI: Backbone(models[MINI]), IMAGENET: Backbone(imagenet, 1, 60, costly=True)}
+    encoders = {MINI: TunableNetwork(models[MINI]), IMAGENET: TunableNetwork(imagenet, 1, 60, costly=True)}
     if RESNET in models:
-        encoders[RESNET] = Backbone(models[RESNET], 1, 60, costly=True)
+        encoders[RESNET] = TunableNetwork(models[RESNET], 1, 60, costly=True)
     sets = {name: _with_groups(data / name) for name in HAPPY if (data / name).exists()}
     probe = _with_groups(data / "fairface", split="valid")[:PROBE_FACES]
     networks = Networks([probe, *sets.values()])
@@ -150,7 +150,7 @@ def real_design(data: Path, splits: int) -> Design:
         planted += cases("utkface", {MINI: RESNET, RESNET: MINI}, plant=True)
     others = {name: MINI if name == BIG else BIG for name in models}
     unplanted = [case for name in sets if name != "utkface" for case in cases(name, others, plant=False)]
-    pseudo_labeller = Backbone(imagenet, 2, 400)
+    pseudo_labeller = TunableNetwork(imagenet, 2, 400)
     return Design(networks, planted, encoders, pseudo_labeller, splits, unplanted=unplanted, published=models)
 
 
@@ -165,8 +165,8 @@ def drawn_design(study: Study) -> Design:
     return Design(
         Networks([probe, faces]),
         [Scenario("drawn", "ears", faces, probe, "happiness", labels, ("round", "pointed"))],
-        {"drawn": Backbone(study.model)},
-        Backbone(study.model, 2, 300),
+        {"drawn": TunableNetwork(study.model)},
+        TunableNetwork(study.model, 2, 300),
         splits=3,
         skews=DRAWN_SKEWS,
         layers=("encoder",),

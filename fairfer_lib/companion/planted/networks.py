@@ -15,7 +15,7 @@ VERSION = 2
 
 
 @dataclass(frozen=True)
-class Backbone:
+class TunableNetwork:
     """A network, how many of its last stages are fine-tuned, and for how many steps.
 
     One that is ``costly`` is fine-tuned in the first split only.
@@ -63,7 +63,7 @@ class Networks:
         return self._published[spec].at(wanted)
 
     def fine_tuned(
-        self, encoder: Backbone, batches: np.ndarray, targets: np.ndarray, wanted: np.ndarray, seed: int
+        self, encoder: TunableNetwork, batches: np.ndarray, targets: np.ndarray, wanted: np.ndarray, seed: int
     ) -> Outputs:
         """Through the encoder and a new head, once both are trained on ``batches`` to give ``targets``."""
 
