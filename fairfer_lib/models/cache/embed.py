@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from functools import cache
 from importlib.metadata import distributions
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from fairfer_lib._utils.progress import progress as progress_bar
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.labels import canonical_expression
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
-from fairfer_lib.models.cache.module_code import code_fingerprint
 from fairfer_lib.models.cache.store import Store, embeddings_root
 from fairfer_lib.models.loaders.kinds import load_network, source_fingerprint
 from fairfer_lib.models.spec import ModelSpec
@@ -86,12 +86,10 @@ def embed(
 def embed_network(
     manifest: Manifest, network: "Network", description: str, *, crop: float = 1.0, device: str | None = None
 ) -> EmbeddingTable:
-    """As ``embed``, for a user's own module, whose code can change while its weights do not."""
+    """As ``embed``, for a user's own module. Its code can change unseen, so nothing is kept on disk."""
     job = _Job(manifest, crop, device, None, None)
-    card = network.card() | {"code": code_fingerprint(network.module)}
-    if not job.look_up(card):
-        job.compute(network, description)
-    return job.table(card, description, "expression")
+    job.compute(network, description)
+    return job.table(network.card(), description, "expression")
 
 
 class _Job:
@@ -110,11 +108,13 @@ class _Job:
         self.fast = os.environ.get("FAIRFER_FAST_GPU", "") not in ("", "0") if fast is None else fast
         self.pictures = pictures_in(manifest.table, crop)
         self.keys = [""] * len(self.pictures)
+        self.folder: Path | None = None
+        self.store = Store([], self.keys)
 
     def look_up(self, card: dict[str, Any]) -> bool:
         """Whether the cache holds every image. Files are read only up to the first that it lacks."""
         # Predictions are stored as numbers: classes may be renamed, but not added or dropped.
-        model = card["model"], card.get("code"), len(card["classes"]), card["versions"], _installed()
+        model = card["model"], len(card["classes"]), card["versions"], _installed()
         self.folder = embeddings_root() / fingerprint(model, self.crop)
         # Full precision serves either request; half precision serves only those who asked for it.
         self.store = Store([self.folder, self.folder / "half"] if self.fast else [self.folder], self.keys)
@@ -139,7 +139,7 @@ class _Job:
         rows = [row for row, key in enumerate(self.keys) if key not in self.store.stored]
         while rows:  # A second time only for the images of a shard that turns out to be damaged.
             with closing(inference.answers(feed, rows)) as answers:
-                folder = self.folder / "half" if inference.half else self.folder
+                folder = self.folder / "half" if self.folder and inference.half else self.folder
                 self.store.add(_with_progress(answers, rows, label), folder)
             feed.refuse_faults()
             rows = self.store.read()

@@ -247,42 +247,13 @@ def test_an_upgraded_library_starts_the_cache_afresh(images, spec, computed, lib
     assert sum(computed) == 96
 
 
-# The change shows only on very red pictures, so that no trial on other input could find it.
-MODULE = """
-import torch
-LEVEL = 0.6
-def boost(x): return 2 * x
-class Net(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.gain, self.act = 3, torch.nn.LeakyReLU(0.1)
-    def forward(self, x):
-        means = x.mean((2, 3))
-        red = (means[:, :1] > LEVEL) & (means[:, 1:2] < 0.3)
-        return torch.where(red, self.act(-self.gain * boost(means)) + 1, means)
-"""
-
-
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("+ 1", "+ 2"),
-        ("2 * x", "x * x"),
-        ("0.6", "0.9"),
-        ("= 3", "= 4"),
-        ("0.1", "0.2"),
-        ("LeakyReLU", "ELU"),
-    ],
-)
-def test_a_change_to_a_modules_code_is_seen(images, computed, old, new):
-    def embedded(source):
-        exec(source, notebook := {"__name__": "__main__"})
-        return fairfer_lib.embed(images, notebook["Net"](), size=8, mean=0, std=1).embeddings
-
-    before = embedded(MODULE)
-    np.testing.assert_array_equal(embedded("# A comment changes nothing.\n" + MODULE), before)
-    assert sum(computed) == 48
-    assert (embedded(MODULE.replace(old, new)) != before).any(axis=1).sum() == 16
+def test_a_module_from_python_is_never_cached(images, empty_cache):
+    module = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.LeakyReLU(0.1))
+    before = fairfer_lib.embed(images, module, size=4, mean=1, std=1).embeddings
+    module[1].negative_slope = 0.2
+    after = fairfer_lib.embed(images, module, size=4, mean=1, std=1).embeddings
+    np.testing.assert_allclose(after, 2 * before, atol=1e-6)
+    assert not list(empty_cache.rglob("*.*"))
 
 
 @pytest.mark.parametrize("option", [{"crop": 0}, {"crop": 1.5}, {"batch_size": 0}, {"device": "abacus"}])
