@@ -1,21 +1,29 @@
-"""Where a model runs, and what happens when that runs out of memory."""
+"""Where a model runs, in which precision and layout, and what happens when memory runs out."""
 
 import os
 import re
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
 import torch
+from torch.nn.utils import convert_conv2d_weight_memory_format
 
 from fairfer_lib._utils.errors import InputError, InputWarning
 
 Result = TypeVar("Result")
 
 NVIDIA_DRIVER = Path("/dev/nvidiactl")
+# What has an ``fp32_precision``, from PyTorch 2.9 on.
+PRECISION_SWITCHES = (
+    *("backends", "backends.cudnn", "backends.cudnn.conv", "backends.cudnn.rnn", "backends.cuda.matmul"),
+    *("backends.mkldnn.conv", "backends.mkldnn.rnn", "backends.mkldnn.matmul"),
+)
+LAYOUT_ROUNDING = 1e-3  # The share of an answer by which another layout's order of sums may move it.
 
 
 def choose_device(name: str | None = None) -> torch.device:
@@ -64,20 +72,57 @@ def working_on(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Keep float32 exact, where PyTorch would round convolutions (and, if asked, products) to TF32."""
-    # Reading these fails once a program has changed their defaults through PyTorch's newer switches.
-    convolutions, products = False, "high"
-    with suppress(RuntimeError):
-        convolutions = torch.backends.cudnn.allow_tf32
-    with suppress(RuntimeError):
-        products = torch.get_float32_matmul_precision()
-    torch.backends.cudnn.allow_tf32 = False
-    torch.set_float32_matmul_precision("highest")
-    try:
+    """Keep float32 exact, where PyTorch would round it to TF32 or bfloat16. Its settings are then restored."""
+    backends = torch.backends
+    with ExitStack() as restore:
+        # PyTorch's older switches, which cannot be read once a program has overruled them with the newer.
+        with suppress(RuntimeError):
+            if backends.cudnn.allow_tf32:
+                restore.callback(setattr, backends.cudnn, "allow_tf32", True)
+                backends.cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            if (products := torch.get_float32_matmul_precision()) != "highest":
+                restore.callback(torch.set_float32_matmul_precision, products)
+                torch.set_float32_matmul_precision("highest")
+        # From the general to the particular, so that a switch that only inherits its value is left alone.
+        for switch in attrgetter(*PRECISION_SWITCHES)(torch) if hasattr(backends, "fp32_precision") else ():
+            if switch.fp32_precision != "ieee":
+                restore.callback(setattr, switch, "fp32_precision", switch.fp32_precision)
+                switch.fp32_precision = "ieee"
         yield
-    finally:
-        torch.backends.cudnn.allow_tf32 = convolutions
-        torch.set_float32_matmul_precision(products)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device computes in bfloat16 itself. To emulate it is slower than float32."""
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@torch.no_grad()
+def use_fastest_layout(module: torch.nn.Module, inputs: torch.Tensor) -> torch.memory_format:
+    """Lay out the weights of a module in eval mode, and say how to lay out its inputs.
+
+    Convolutions are fastest with the channels last. Code that views a tensor's memory, as
+    ``x.view(len(x), -1)`` does, may then fail or go wrong, so both layouts are tried on ``inputs``: a batch
+    of two or more on the module's device. The module returns a tensor, or a tuple that starts with one.
+    """
+
+    def answer(layout: torch.memory_format) -> torch.Tensor:
+        convert_conv2d_weight_memory_format(module, layout)
+        result = module(inputs.clone(memory_format=layout))
+        return result if torch.is_tensor(result) else result[0]
+
+    # On MPS, batch norm's gradients are wrong with the channels last (pytorch/pytorch 175189 and 181411).
+    if inputs.device.type != "mps":
+        with full_precision():
+            expected = answer(torch.contiguous_format)
+            with suppress(RuntimeError):
+                if (answer(torch.channels_last) - expected).norm() <= LAYOUT_ROUNDING * expected.norm():
+                    return torch.channels_last
+    convert_conv2d_weight_memory_format(module, torch.contiguous_format)
+    return torch.contiguous_format
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
