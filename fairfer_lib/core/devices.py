@@ -72,7 +72,7 @@ def working_on(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Keep float32 exact, where PyTorch would round it to TF32 or bfloat16. Its settings are then restored."""
+    """Keep float32 exact for a block, where PyTorch would round it to TF32 or bfloat16."""
     backends = torch.backends
     with ExitStack() as restore:
         # PyTorch's older switches, which cannot be read once a program has overruled them with the newer.
