@@ -1,9 +1,12 @@
-"""Modules that need one of the package's extras."""
+"""Modules that need the full distribution, or one of its extras."""
 
 import importlib
+from importlib.metadata import distributions
 from types import ModuleType
 
 from fairfer_lib._utils.errors import InputError
+
+LIGHT = "fairfer-lib-light"
 
 
 def import_extra(module: str, user: str, extra: str = "") -> ModuleType:
@@ -11,8 +14,18 @@ def import_extra(module: str, user: str, extra: str = "") -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        extra = "opencv" if error.name == "cv2" else extra
-        needs, target = (f"the extra {extra}", f"'.[{extra}]'") if extra else (error.name, ".")
-        raise InputError(
-            f"{user} needs {needs}. In the project's folder, run: pip install {target}"
-        ) from None
+        raise InputError(what_to_install(error.name or module, user, extra)) from None
+
+
+def what_to_install(missing: str, user: str, extra: str = "") -> str:
+    """The advice for a module that could not be imported."""
+    package = missing.partition(".")[0]
+    extra = "opencv" if package == "cv2" else extra
+    needs, target = (f"the extra {extra}", f"'.[{extra}]'") if extra else (package, ".")
+    if any(distributions(name=LIGHT)):
+        # The two distributions hold the same files, so removing either one later would break the other.
+        return (
+            f"{user} needs {needs}, which the light install leaves out. For the full one, "
+            f"run 'pip uninstall {LIGHT}', and then, in a clone of the project: pip install {target}"
+        )
+    return f"{user} needs {needs}. In the project's folder, run: pip install {target}"
