@@ -1,7 +1,6 @@
 """Choose the few test faces whose labels settle an audit, and write a page and a sheet to label them on."""
 
 import argparse
-import re
 import shlex
 from pathlib import Path
 
@@ -25,12 +24,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib.audit.measures.rounds import Round
     from fairfer_lib.audit.report.labelling import describe, write_round
+    from fairfer_lib.data.rounds_folder import RoundsFolder
 
     ask = dict(map(_question, arguments.ask))
-    named = {part.strip().lower() for name in arguments.attribute for part in name.split("+")}
-    arguments.attribute += [name for name in ask if name not in named]
-    number = _gather_rounds(arguments)
-    chosen = Round.of(list(open_audits(arguments, ask=ask).models.values()), arguments.budget)
+    folder = RoundsFolder.open(arguments.out, arguments.answers)
+    arguments.answers, questions = folder.answers, []
+    if ask and not arguments.attribute:
+        # The audit to come must not lose the attributes that have labels already.
+        arguments.attribute, questions = open_audits(arguments, ask=ask).labelled, list(ask)
+    arguments.attribute += [name for name in ask if name not in _columns(arguments.attribute)]
+    audits = open_audits(arguments, ask=ask)
+    number = folder.next_round(_columns(audits.attributes))
+    for why in folder.unread.values():
+        print(f"Not read: {why}")
+    chosen = Round.of(list(audits.models.values()), arguments.budget, questions)
     page, sheet, download = write_round(chosen, arguments.out, number)
     print(describe(chosen))
     if page:
@@ -46,6 +53,10 @@ def run(arguments: argparse.Namespace) -> None:
     # An audit advises keeping the labels inside its own folder.
     out = arguments.out.parent if (arguments.out.parent / ".fairfer-audit.json").exists() else "audit"
     print(f"  fairfer audit {as_typed(arguments)}{attributes} --out {shlex.quote(str(out))}")
+
+
+def _columns(attributes: list[str]) -> list[str]:
+    return [column.strip().lower() for name in attributes for column in name.split("+")]
 
 
 def _question(text: str) -> tuple[str, list[str]]:
@@ -69,26 +80,3 @@ def _question(text: str) -> tuple[str, list[str]]:
             f"--ask: a sheet cannot hold a group called {lost[0]!r}. “Cannot tell” is always offered."
         )
     return column_name(name), groups
-
-
-def _gather_rounds(arguments: argparse.Namespace) -> int:
-    """Add the answers that lie in ``--out`` to ``--answers``, and give the number of the next round."""
-    from fairfer_lib.data.answers import open_sheets
-
-    out, given = arguments.out, {path.resolve() for path in arguments.answers}
-    found = [
-        path
-        for path in sorted([*out.glob("answers*.*"), *out.glob("sheet-*.*")])
-        if path.resolve() not in given
-    ]
-    arguments.answers += [sheet.table.path for sheet in open_sheets(found) if sheet.answered_rounds]
-    answered = {number for sheet in open_sheets(arguments.answers) for number in sheet.answered_rounds}
-    written = [re.fullmatch(r"(?:label|sheet)-(\d+)\.(?:html|csv)", path.name) for path in out.glob("*")]
-    # A page keeps its answers in the browser, where this command cannot see them.
-    if (last := max((int(each[1]) for each in written if each), default=0)) and last not in answered:
-        raise InputError(
-            f"Round {last} has no answers in {out} yet. If you have begun it, download them from "
-            f"label-{last}.html into that folder, finished or not, or fill in sheet-{last}.csv. "
-            "To choose again instead, delete those two files."
-        )
-    return max([last, *answered]) + 1

@@ -1,8 +1,6 @@
 """The labelling sheet: the faces to label go out, and people's answers come back."""
 
-import os
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +9,19 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.files import file_fingerprint, fingerprint
 from fairfer_lib._utils.wording import counted, refuse_all, some_of
-from fairfer_lib.data.columns import SPLITS, canonical_split, tidy_labels
+from fairfer_lib.data.columns import tidy_labels
+from fairfer_lib.data.face_names import face_fingerprints, full_names, short_names, spelling
 from fairfer_lib.data.labels import CANNOT_TELL, tidy_label
-from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS, EmbeddingTable, Manifest
+from fairfer_lib.data.manifest import RESERVED_COLUMNS, Manifest
 from fairfer_lib.data.tables import Table, read_table, text_cell
 
-# Version 1 had no label_round, no face_check and no columns of choices.
-FORMAT_VERSION = 2
+# Version 1 had no label_round, no face_check and no columns of choices. Up to version 2, chosen_for depended
+# on the order of the test set's rows.
+FORMAT_VERSION = 3
 OWN_COLUMNS = ["face", "image", "label_round", "face_check", "chosen_for", "format_version"]
 _CHOICES, _OR = "_choices", " | "
-# The first letter of each kind of fingerprint in face_check, leading_pairs first, and what a mismatch means.
+# The first letter of each kind of fingerprint in face_check, strongest first, and what a mismatch means.
 _CHECKS = {
     "p": "these files are not the pictures that were labelled. The sheet is for another test set whose "
     "files have the same names, or the files have changed",
@@ -42,67 +41,23 @@ def blank_sheet(
     """
     if taken := [name for name in questions if name in (*OWN_COLUMNS, *RESERVED_COLUMNS)]:
         raise InputError(f"A sheet cannot ask about {some_of(taken)}: give the attribute another name.")
-    rows, names = list(rows), _full_names(test.table)
+    rows, names = list(rows), full_names(test.table)
     sheet = {
         "face": range(1, len(rows) + 1),
-        "image": [_image_cell(name) for name in _short_names(test.table, names).iloc[rows]],
+        "image": [_image_cell(name) for name in short_names(test.table, names).iloc[rows]],
         **dict.fromkeys(questions, ""),
         **{name + _CHOICES: _OR.join([*groups, CANNOT_TELL]) for name, groups in questions.items()},
         "label_round": number,
-        "face_check": [" ".join(sorted(_fingerprints(test, row, names.iloc[row]))) for row in rows],
+        "face_check": [" ".join(sorted(face_fingerprints(test, row, names.iloc[row]))) for row in rows],
         "chosen_for": chosen_for,
         "format_version": FORMAT_VERSION,
     }
     return pd.DataFrame(sheet).map(text_cell).rename(columns=text_cell)
 
 
-def _full_names(rows: pd.DataFrame) -> pd.Series:
-    # A row's number means something only in the table that it was counted in, so that is named too.
-    table = fingerprint(len(rows), rows.get("expression", pd.Series()).fillna("").tolist())[:6]
-    paths = rows["path"] if "path" in rows else [None] * len(rows)
-    names = [
-        path.replace("\\", "/") if isinstance(path, str) else f"row {number} of table {table}"
-        for number, path in enumerate(paths, 1)
-    ]
-    if set(BOX_COLUMNS) <= set(rows):
-        # One photograph may hold several faces.
-        names = [
-            name if pd.isna(x) else f"{name} at {x:g} {y:g}"
-            for name, x, y in zip(names, rows["face_x"], rows["face_y"], strict=True)
-        ]
-    return pd.Series(names, rows.index, dtype=object)
-
-
-def _short_names(rows: pd.DataFrame, names: pd.Series) -> pd.Series:
-    """What a sheet calls each row: its path below the folder that holds the whole set."""
-    folders = set(map(os.path.dirname, rows.get("path", pd.Series()).dropna()))
-    shared = Path(os.path.commonpath(folders) if folders else "")
-    # Splits reuse names, so a bare 1.jpg would let one split's sheet pass for another's.
-    while shared.name == "images" or canonical_split(shared.name) in SPLITS:
-        shared = shared.parent
-    return names.str.removeprefix(f"{shared.as_posix().rstrip('/')}/")
-
-
 def _image_cell(name: str) -> str:
     """A spreadsheet would turn 0012 into a number and =a.jpg into a formula. It leaves ./0012 alone."""
     return name if re.fullmatch(r"[^\W\d].*[./ ].*|\w.*\.[A-Za-z]\w+", name) else f"./{name}"
-
-
-def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
-
-
-def _fingerprints(test: Manifest, row: int, name: str) -> set[str]:
-    """Of as much of a face as is at hand: its picture, its embedding, and each prediction for it."""
-    face = test.table.iloc[row]
-    parts = [("r", f"{face.get('expression')} {face[column]}") for column in test.prediction_columns]
-    if isinstance(test, EmbeddingTable):
-        parts.append(("e", test.embeddings[row].astype("<f4").tobytes().hex()))
-    if isinstance(path := face.get("path"), str) and Path(path).is_file():
-        parts.append(("p", file_fingerprint(path)))
-    # Without the name, a labeller could see which faces have the same prediction.
-    file_name = _spelling(name).lower().rpartition("/")[2]
-    return {kind + fingerprint(file_name, part)[:6] for kind, part in parts}
 
 
 @dataclass(frozen=True)
@@ -117,9 +72,18 @@ class Sheet:
     choices: dict[str, list[str]]
     rounds: pd.Series
 
-    @property
-    def answered_rounds(self) -> set[int]:
-        return set(self.rounds[self.answers.filter(self.choices or self.answers).notna().any(axis=1)])
+    def answered_rounds(self, attributes: Collection[str]) -> set[int]:
+        """The rounds with an answer to one of the sheet's own questions, or for one of ``attributes``."""
+        return set(self.rounds[self.answers[self._questions(attributes)].notna().any(axis=1)])
+
+    def added_columns(self, attributes: Collection[str]) -> list[str]:
+        """The other columns in which something is written: remarks, or answers in the wrong place."""
+        return list(self.answers.drop(columns=self._questions(attributes)).dropna(axis=1, how="all"))
+
+    def _questions(self, attributes: Collection[str]) -> list[str]:
+        asked = [name for name in self.answers if name in self.choices or name in attributes]
+        # Version 1 does not list its questions.
+        return asked if asked or self.choices else list(self.answers)
 
 
 def open_sheets(paths: str | Path | Iterable[str | Path]) -> list[Sheet]:
@@ -145,9 +109,11 @@ def _open_sheet(path: Path, position: int) -> Sheet:
     tidy_labels(table)
     answers, table.cells = table.cells, table.cells.join(own)
     choices = {
-        name: list(dict.fromkeys(tidy_label(label) for cell in listed for label in cell.split(_OR)))
-        for name in answers
-        if name + _CHOICES in lists and len(listed := cells[name + _CHOICES].dropna().unique())
+        name.removesuffix(_CHOICES): list(
+            dict.fromkeys(tidy_label(label) for cell in listed for label in cell.split(_OR))
+        )
+        for name in lists
+        if len(listed := cells[name].dropna().unique())
     }
     rounds = pd.to_numeric(own["label_round"].map(tidy_label, na_action="ignore"), errors="coerce")
     table.refuse(own["label_round"].notna() & ~rounds.isin(range(1, 1000)), "label_round", "this is no round")
@@ -180,7 +146,7 @@ def read_answers(sheets: Sequence[Sheet], test: Manifest, groups: Mapping[str, C
     labels, rounds = pd.DataFrame(index=test.table.index), pd.DataFrame(index=test.table.index)
     if not sheets:
         return Answers(labels, rounds, (), ())
-    names = _full_names(test.table)
+    names = full_names(test.table)
     images = _find_images(sheets, test, names)
     for name in attributes:
         given = pd.concat(
@@ -241,16 +207,16 @@ def _find_images(sheets: Sequence[Sheet], test: Manifest, names: pd.Series) -> l
     # A sheet that was made for more of the set, or for less, has longer or shorter names.
     by_ending: dict[str, list[int]] = {}
     by_name: dict[str, list[int]] = {}
-    for row, (name, short) in enumerate(zip(names, _short_names(test.table, names), strict=True)):
-        by_name.setdefault(_spelling(short), []).append(row)
-        parts = _spelling(name).lower().split("/")
+    for row, (name, short) in enumerate(zip(names, short_names(test.table, names), strict=True)):
+        by_name.setdefault(spelling(short), []).append(row)
+        parts = spelling(name).lower().split("/")
         for start in range(len(parts)):
             by_ending.setdefault("/".join(parts[start:]), []).append(row)
 
     def compare(row: int, check: str) -> tuple[str, bool]:
         """The strongest fingerprint that both the sheet and the test set have, and whether it agrees."""
         then = set(check.lower().split())
-        now = _fingerprints(test, row, names.iloc[row]) if then else set()
+        now = face_fingerprints(test, row, names.iloc[row]) if then else set()
         for kind in _CHECKS:
             if any(each[0] == kind for each in then) and any(each[0] == kind for each in now):
                 return kind, any(each[0] == kind for each in then & now)
@@ -258,7 +224,7 @@ def _find_images(sheets: Sequence[Sheet], test: Manifest, names: pd.Series) -> l
 
     images = []
     for table in (sheet.table for sheet in sheets):
-        spelt = table.cells["image"].fillna("\0").map(_spelling)
+        spelt = table.cells["image"].fillna("\0").map(spelling)
         found = spelt.map(lambda name: by_name.get(name) or by_ending.get(name.lower(), []))
         reordered = ", or its rows were reordered" * ("path" not in test.table)
         table.refuse(

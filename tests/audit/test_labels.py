@@ -1,5 +1,6 @@
 """From ``fairfer label`` to ``fairfer audit --answers``, on made-up faces whose shade gives their group."""
 
+import json
 import re
 import shlex
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 from PIL import Image
 
 from fairfer_lib import Audit
+from fairfer_lib.audit.measures.rounds import Round
 from fairfer_lib.cli import main
 from fairfer_lib.data.embedding_table import write_embedding_table
 from tests.audit.report import labeller
@@ -116,10 +118,10 @@ def test_a_spreadsheet_and_a_second_round_with_a_probes_guesses(run, label, face
     follow(run, printed.replace("answers-2.csv", "sheet-2.csv --no-controls"))
 
 
-def test_an_unanswered_round_is_replaced_only_once_it_is_deleted(label):
+def test_an_unanswered_round_is_replaced_only_once_it_is_moved_away(label):
     label(10)
     before = {path: path.read_bytes() for path in Path("labels").iterdir()}
-    assert "delete those two files" in label(20, status=2)
+    assert "move label-1.html and sheet-1.csv out" in label(20, status=2)
     assert {path: path.read_bytes() for path in Path("labels").iterdir()} == before
     for name in "label-1.html", "sheet-1.csv":
         Path("labels", name).unlink()
@@ -194,3 +196,60 @@ def test_sheets_and_downloads_of_8fe7769_open_whole(run):
     assert labels.tolist() == TRUTH["gender"][labels.index].tolist()
     assert sets.rounds["gender"].value_counts().to_dict() == {0: 320, 1: 50, 2: 30}
     follow(run, f"audit --test table.csv --answers {paths[0]} --answers {paths[1]} --out audit")
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda sheet: sheet.assign(mine="male"), "only under mine.*move them to the column gender"),
+        (lambda sheet: sheet.drop(columns="gender").assign(sex="male"), "only under sex.*column gender"),
+        (lambda sheet: sheet.assign(gender="male").drop(columns="image"), "no column named image"),
+        (lambda sheet: sheet.assign(gender_choices="male"), "fill in sheet-1.csv"),
+    ],
+)
+def test_answers_in_the_wrong_place_are_never_to_be_deleted(label, edit, cause):
+    label(10)
+    edit(pd.read_csv("labels/sheet-1.csv")).to_csv("labels/sheet-1.csv", index=False)
+    refusal = label(10, status=2)
+    assert re.search(cause, refusal) and "delete" not in refusal.lower()
+
+
+def test_other_files_beside_the_answers_are_named_and_block_nothing(label):
+    label(10)
+    fill_in(1)
+    strays = {
+        "answers-notes.txt": b"Face 3 was blurred.\nAsk again, later.\n",
+        "answers-1 remarks.csv": b"image,remark\nthe third,blurred\n",
+        "answers-1.pdf": b"%PDF-1.4\0\xff",
+        "sheet-1.ods": b"PK\x03\x04",
+        "answers-2.csv.crdownload": b"",
+    }
+    for name, content in strays.items():
+        Path("labels", name).write_bytes(content)
+    Path("labels/answers.old").mkdir()
+    printed = label(10)
+    assert "on top of 10" in printed and printed.splitlines()[-1].count("--answers") == 2
+    assert all(f"Not read: labels/{name}" in printed for name in strays)
+
+
+def test_of_two_runs_at_once_the_slower_replaces_nothing(label, monkeypatch):
+    choose, first = Round.of, {}
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(Round, "of", choose)
+        label(10)
+        first.update({path: path.read_bytes() for path in Path("labels").iterdir()})
+        return choose(*arguments)
+
+    monkeypatch.setattr(Round, "of", overtaken)
+    assert "Another run has written round 1" in label(20, status=2)
+    assert len(first) == 2 and {path: path.read_bytes() for path in Path("labels").iterdir()} == first
+
+
+def test_asking_about_one_attribute_keeps_the_others_in_the_audit(run, label):
+    TRUTH.to_csv("table.csv", index=False)
+    printed = label(20, "--test table.csv --ask race=a,b --tolerance 10")
+    pd.read_csv("labels/sheet-1.csv").assign(race="a").to_csv("labels/answers-1.csv", index=False)
+    run(printed.splitlines()[-1], status=3)
+    stored = json.loads(Path("audit/conclusion.json").read_text())["conclusions"]
+    assert {each["attribute"]: each["decision"] for each in stored} == {"gender": "fail", "race": "undecided"}

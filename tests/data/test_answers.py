@@ -76,8 +76,8 @@ def test_slips_are_refused(sheet, read):
         read(sheet.replace("a/Ann.jpg", "b/Bob.jpg"))
     with pytest.raises(InputError, match=r"the answers are female, male, cannot tell:\n  - row 2: 'femal'"):
         read(sheet.replace("female", "femal"))
-    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
-        read(sheet.assign(format_version=3))
+    with pytest.raises(InputError, match=r"format version 4.*Upgrade"):
+        read(sheet.assign(format_version=4))
     with pytest.raises(InputError, match="this is no round"):
         read(sheet.assign(label_round="first"))
 

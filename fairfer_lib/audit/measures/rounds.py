@@ -34,7 +34,8 @@ class Round:
     chosen_for: str
 
     @classmethod
-    def of(cls, models: Sequence[Inputs], budget: int) -> "Round":
+    def of(cls, models: Sequence[Inputs], budget: int, attributes: Sequence[str] = ()) -> "Round":
+        """A round that asks about ``attributes``: by default, every audited one that lacks labels."""
         inputs, sets, options = models[0], models[0].sets, models[0].options
         try:
             scored, predictions = groups.scored(models)
@@ -42,20 +43,20 @@ class Round:
             raise InputError(
                 " ".join([f"No face can be chosen: {error}.", *inputs.accuracy.warnings])
             ) from None
-        answered = pd.DataFrame({name: groups.answered(inputs, name) for name in inputs.attributes})
+        wanted = attributes or inputs.attributes
+        answered = pd.DataFrame({name: groups.answered(inputs, name) for name in wanted})
         answered = answered.loc[scored.index].loc[:, lambda columns: ~columns.all()]
         if answered.empty:
-            raise InputError(
-                f"Every test face has a label for {listed(inputs.attributes)}: run fairfer audit."
-            )
+            raise InputError(f"Every test face has a label for {listed(wanted)}: run fairfer audit.")
         offered = {column: _groups_of(sets, column) for name in answered for column in sets.attributes[name]}
         done, signatures = answered.all(axis=1).to_numpy(), set(map(groups.signature, models))
         if set(sets.chosen_for) - signatures and not inputs.random_labels and budget < (~done).sum():
             raise InputError(
-                "The earlier answers' faces were chosen with other predictions, so more would not make "
-                "a random sample. Give the same models and options, or start again in another --out."
+                "The earlier answers' faces were chosen with other predictions or from other faces, so more "
+                "would not make a random sample. Give the same test set, models and options (for sheets of "
+                "format_version 1 or 2, the rows in the same order too), or start again in another --out."
             )
-        # Labels at hand stand for no other face, so the rest is sampled in its own right.
+        # Labels that are not random stand for no other face, so the rest is sampled in its own right.
         non_random = done & np.any(
             [groups.non_random(inputs, name)[scored.index] for name in answered], axis=0
         )

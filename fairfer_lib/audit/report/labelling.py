@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import jinja2
 import pandas as pd
 from PIL import Image
 
-from fairfer_lib._utils.files import fingerprint
-from fairfer_lib._utils.outputs import staged_output
+from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.files import fingerprint, writing
 from fairfer_lib._utils.wording import counted, listed, sentence
 from fairfer_lib.audit.measures.rounds import Round
 from fairfer_lib.audit.report.markup import WEB, thumbnail
@@ -24,19 +25,36 @@ LONGEST_SIDE = 320
 
 def write_round(chosen: Round, out: Path, number: int) -> tuple[Path | None, Path, Path]:
     """The page, if the faces' images are here; the sheet; and where the page's download belongs."""
-    page, sheet, download = f"label-{number}.html", f"sheet-{number}.csv", f"answers-{number}.csv"
+    page, sheet, download = (
+        out / name for name in (f"label-{number}.html", f"sheet-{number}.csv", f"answers-{number}.csv")
+    )
     cells = blank_sheet(chosen.test, chosen.rows, chosen.questions, number, chosen.chosen_for)
     faces = chosen.test.table.iloc[chosen.rows]
     paths = faces.get("path", pd.Series([None]))
-    with_images = paths.notna().all() and any(Path(path).is_file() for path in paths)
-    with staged_output(out, f"label-{number}", [page, sheet]) as folder:
-        # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
-        cells.to_csv(folder / sheet, index=False, encoding="utf-8-sig")
-        if with_images:
-            check_images(paths)
-            pictures = (each.load() for each in pictures_in(faces))
-            (folder / page).write_text(labelling_page(cells, pictures, chosen.questions, download), "utf-8")
-    return out / page if with_images else None, out / sheet, out / download
+    # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
+    contents = {sheet: cells.to_csv(index=False).encode("utf-8-sig")}
+    if paths.notna().all() and any(Path(path).is_file() for path in paths):
+        check_images(paths)
+        pictures = (each.load() for each in pictures_in(faces))
+        contents[page] = labelling_page(cells, pictures, chosen.questions, download.name).encode()
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        _create(contents)
+    except FileExistsError:
+        raise InputError(
+            f"Another run has written round {number} to {out} meanwhile. Label its faces first."
+        ) from None
+    return page if page in contents else None, sheet, download
+
+
+def _create(contents: Mapping[Path, bytes]) -> None:
+    """All of these files or none, and none in another's place: someone may have begun to label that."""
+    with ExitStack() as undo:
+        for path, content in contents.items():
+            with writing(path), path.open("xb") as stream:
+                undo.callback(path.unlink)
+                stream.write(content)
+        undo.pop_all()
 
 
 def labelling_page(
