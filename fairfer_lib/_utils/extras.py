@@ -19,9 +19,8 @@ def import_extra(module: str, user: str, extra: str = "") -> ModuleType:
 
 def what_to_install(missing: str, user: str, extra: str = "") -> str:
     """The advice for a module that could not be imported."""
-    package = missing.partition(".")[0]
-    extra = "opencv" if package == "cv2" else extra
-    needs, target = (f"the extra {extra}", f"'.[{extra}]'") if extra else (package, ".")
+    extra = "opencv" if missing == "cv2" else extra
+    needs, target = (f"the extra {extra}", f"'.[{extra}]'") if extra else (missing, ".")
     if any(distributions(name=LIGHT)):
         # The two distributions hold the same files, so removing either one later would break the other.
         return (
