@@ -1,5 +1,6 @@
 """Model files: the kinds of model, and which weights, input, output and classes one has."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -28,11 +29,11 @@ class Kind(NamedTuple):
 
 
 WEIGHTS = ("checkpoint", "pretrained", "seed")
-OPTIONS = (*WEIGHTS, "embedding")
+OPTIONS = (*WEIGHTS, "embedding", "prompts")
 KINDS = (
     Kind("architecture", "timm_models", "{}", WEIGHTS),
     Kind("torchvision", "torchvision_models", "torchvision's {}", WEIGHTS),
-    Kind("transformers", "transformers_models", "transformers model {}", ("seed",), "transformers"),
+    Kind("transformers", "transformers_models", "transformers model {}", ("seed", "prompts"), "transformers"),
     Kind("onnx", "onnx_models", "ONNX model {}", ("embedding",), "onnx", reader="onnx_graphs"),
     Kind("keras", "keras_models", "Keras model {}", ("embedding", "seed"), "keras"),
 )
@@ -105,7 +106,8 @@ class ModelSpec(Settings):
     """A model, named by the key of exactly one of ``KINDS``.
 
     ``classes`` are in the order of the model's outputs. ``None`` takes those that the model records, and an
-    empty list asks for no predictions. ``target`` is the label that they predict.
+    empty list asks for no predictions. ``target`` is the label that they predict. ``prompts`` makes a
+    zero-shot model: it is given as a text for each class, and kept in the order of ``classes``.
     """
 
     version: Annotated[int, Field(ge=1)] = VERSION
@@ -121,9 +123,27 @@ class ModelSpec(Settings):
     seed: Seed | None = None
     embedding: str | None = None
     classes: tuple[str, ...] | None = None
+    prompts: tuple[str, ...] = ()
     target: str = "expression"
     input: Input = Input()
     output: Output = Output()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _prompts_name_the_classes(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or not isinstance(prompts := given.get("prompts"), Mapping):
+            return given
+        if lacking := [name for name, text in prompts.items() if not isinstance(text, str | int | float)]:
+            raise ValueError(
+                f"'prompts' must give one text for {lacking[0]!r}. A text with a comma or colon needs quotes"
+            )
+        if len(prompts) < 2:
+            raise ValueError("'prompts' must give a text for each of two or more classes")
+        texts = {str(name): text for name, text in prompts.items()}
+        classes = tuple(texts) if given.get("classes") is None else class_names(given["classes"])
+        if classes and set(classes) != set(texts):
+            raise ValueError(f"'prompts' names the classes {list(texts)}: leave out 'classes'")
+        return {**given, "classes": classes, "prompts": [texts[name] for name in classes]}
 
     @field_validator("classes", mode="before")
     @classmethod
@@ -136,7 +156,7 @@ class ModelSpec(Settings):
             raise ValueError(f"version {self.version} is newer than this fairfer reads: upgrade fairfer")
         if sum(bool(getattr(self, kind.key)) for kind in KINDS) != 1:
             raise ValueError(f"give exactly one of {', '.join(repr(kind.key) for kind in KINDS)}")
-        given = [name for name in OPTIONS if str(getattr(self, name)) not in ("None", "False")]
+        given = [name for name in OPTIONS if str(getattr(self, name)) not in ("None", "False", "()")]
         if others := [name for name in given if name not in self.kind.options]:
             raise ValueError(f"'{others[0]}' does not go with '{self.kind.key}'")
         if "checkpoint" in self.kind.options and len(set(given) & set(WEIGHTS)) != 1:
@@ -150,6 +170,12 @@ class ModelSpec(Settings):
             raise ValueError(f"{self.source} records no normalisation: give 'input' a mean and a std")
         if str(self.source).startswith("local-dir:"):  # The cache would not see the folder's files change.
             raise ValueError("name the architecture, and give its weights as 'checkpoint'")
+        if self.prompts and len(self.prompts) != len(without_dimensions(self.classes or ())):
+            raise ValueError(
+                "'prompts' gives each class a text, as in '{happy: a happy face, sad: a sad face}'"
+            )
+        if self.prompts and self.output != Output():
+            raise ValueError("'output' does not go with 'prompts'")
         if self.classes and self.seed is not None:
             raise ValueError("a model with random weights ('seed') has no 'classes' to predict")
         return self
@@ -192,7 +218,13 @@ class ModelSpec(Settings):
             raise InputError(f"{self.describe()}: only a timm architecture's name leads to ImageNet weights")
         return self._with_weights(seed=None, pretrained=True)
 
+    def image_encoder(self) -> Self:
+        """A zero-shot model without its prompts: what all the model files that differ only in those share."""
+        return self.model_copy(update={"prompts": (), "classes": (), "target": "expression"})
+
     def _with_weights(self, **weights: Any) -> Self:
+        if self.prompts:
+            return self.image_encoder().model_copy(update=weights)
         unused = {} if self.input.lacking else {"checkpoint": None, "checkpoint_key": None}
         # With no classes, it is the number of columns that tells one head from another.
         columns = self.output.columns or tuple(range(len(self.classes or ())))
@@ -209,6 +241,8 @@ class ModelSpec(Settings):
             parts.append("pretrained")
         elif self.checkpoint:
             parts.append(f"weights from {self.checkpoint.name}")
+        elif self.prompts:
+            parts.append("zero-shot")
         if shape := self.input.shape:
             parts.append(f"{shape[0]} × {shape[1]} px {'grey' if self.input.greyscale else 'colour'}")
         return ", ".join(parts)

@@ -25,6 +25,14 @@ def test_paths_are_relative_to_the_model_file(spec, tmp_path):
         ("{architecture: resnet18, pretrained: true, classes: happy}", "two or more names"),
         ("{architecture: resnet18, pretrained: true, classes: [happy, valence]}", "two or more names"),
         ("{onnx: a.onnx, seed: 0}", "'seed' does not go with 'onnx'"),
+        ("{architecture: resnet18, pretrained: true, prompts: {a: x, b: y}}", "'prompts' does not go with"),
+        ("{transformers: m, prompts: {a: x}}", "two or more classes"),
+        ("{transformers: m, prompts: [x, y]}", "gives each class a text"),
+        ("{transformers: m, prompts: {a: a face, smiling, b: y}}", "one text for 'smiling'.*needs quotes"),
+        ("{transformers: m, prompts: {a: [x, z], b: y}}", "one text for 'a'"),
+        ("{transformers: m, prompts: {a: x, b: y}, classes: [a, c]}", "leave out 'classes'"),
+        ("{transformers: m, prompts: {a: x, b: y}, seed: 0}", "no 'classes'"),
+        ("{transformers: m, prompts: {a: x, b: y}, output: logits}", "'output' does not go"),
         ("onnx: a.onnx", "a mean and a std"),
     ],
 )
@@ -39,6 +47,11 @@ def test_classes_may_be_a_mapping(spec, tmp_path, classes):
     file = tmp_path / "model.yml"
     file.write_text(file.read_text().replace("[Angry, happy, sad]", classes))
     assert read_model_file(file) == spec
+
+
+def test_prompts_go_with_classes_by_name():
+    spec = ModelSpec(transformers="m", prompts={"a": "x", "b": "y"}, classes=["b", "a"])
+    assert (spec.classes, spec.prompts) == (("b", "a"), ("y", "x"))
 
 
 def test_controls_keep_the_architecture_and_input(spec):

@@ -1,11 +1,9 @@
 """Images to an embedding table. Torch is imported only when the cache lacks something."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import cache
-from importlib.metadata import distributions
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,24 +12,18 @@ import pandas as pd
 
 from fairfer_lib import __version__
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.files import atomic_path, fingerprint
+from fairfer_lib._utils.files import fingerprint
 from fairfer_lib._utils.progress import progress as progress_bar
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.labels import canonical_expression
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.models.cache.cards import installed_versions, load_with_card, prompt_embeddings, stored_card
 from fairfer_lib.models.cache.store import Store, embeddings_root
-from fairfer_lib.models.loaders.kinds import load_network, source_fingerprint
 from fairfer_lib.models.spec import ModelSpec
 
 if TYPE_CHECKING:
     from fairfer_lib.core.inference import Embedded
     from fairfer_lib.core.network import Network
-
-# What stands between a file and its embedding. After any of these changes, the cache starts afresh.
-LIBRARIES = (
-    *("pillow", "opencv-python", "opencv-python-headless", "torch", "torchvision", "timm"),
-    *("transformers", "keras", "onnxruntime", "onnxruntime-gpu"),
-)
 
 
 def embed(
@@ -67,20 +59,39 @@ def embed(
         The manifest's rows, each with its embedding and any prediction.
     """
     job = _Job(manifest, crop, device, batch_size, fast_gpu)
-    # Only torch can tell what a model file amounts to, so the answer is kept on a card for next time.
-    card_path = embeddings_root() / "cards" / f"{fingerprint(source_fingerprint(spec), _installed())}.json"
-    try:
-        card = json.loads(card_path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        card = None
+    # The prompts come first, so that a faulty one is refused before any image is embedded.
+    head = prompt_embeddings(spec) if spec.prompts else None
+    encoder = spec.image_encoder() if spec.prompts else spec
+    card = stored_card(encoder)
     if not card or not job.look_up(card):
-        network = load_network(spec)
-        card = network.card()
-        with atomic_path(card_path) as partial:
-            partial.write_text(json.dumps(card))
+        network, card = load_with_card(encoder)
         if not job.look_up(card):
             job.compute(network, spec.describe() if progress else None)
-    return job.table(card, spec.describe(), spec.target)
+    table = job.table(card, spec.describe(), spec.target)
+    return table if head is None else _with_nearest_prompts(table, spec, head)
+
+
+def _with_nearest_prompts(encoded: EmbeddingTable, spec: ModelSpec, head: np.ndarray) -> EmbeddingTable:
+    """The encoder's table, with zero-shot predictions. Its ``model`` still names the encoder alone."""
+    classes = _standard_names(spec.classes or (), spec.target)
+    # An embedding's length, and the model's temperature and bias, are the same for all its classes.
+    nearest = (encoded.embeddings @ head.T).argmax(axis=1)
+    prompts = dict(zip(spec.classes or (), spec.prompts, strict=True))
+    quoted = "; ".join(f"{name} is “{text}”" for name, text in prompts.items())
+    return replace(
+        encoded,
+        table=encoded.table.assign(prediction=_named(nearest, classes)),
+        notes=(*encoded.notes, f"Each prediction is the class with the nearest prompt: {quoted}."),
+        provenance=encoded.provenance | {"classes": classes, "prompts": prompts},
+    )
+
+
+def _standard_names(classes: Iterable[str], target: str) -> list[str]:
+    return [canonical_expression(name) if target == "expression" else name for name in classes]
+
+
+def _named(numbers: np.ndarray, classes: list[str]) -> Any:
+    return pd.array(np.array(classes, object)[numbers], dtype="string")
 
 
 def embed_network(
@@ -114,7 +125,7 @@ class _Job:
     def look_up(self, card: dict[str, Any]) -> bool:
         """Whether the cache holds every image. Files are read only up to the first that it lacks."""
         # Predictions are stored as numbers: classes may be renamed, but not added or dropped.
-        model = card["model"], len(card["classes"]), card["versions"], _installed()
+        model = card["model"], len(card["classes"]), card["versions"], installed_versions()
         self.folder = embeddings_root() / fingerprint(model, self.crop)
         # Full precision serves either request; half precision serves only those who asked for it.
         self.store = Store([self.folder, self.folder / "half"] if self.fast else [self.folder], self.keys)
@@ -150,12 +161,10 @@ class _Job:
 
     def table(self, card: dict[str, Any], description: str, target: str) -> EmbeddingTable:
         embeddings, predicted = self.store.results()
-        classes = card["classes"]
-        if target == "expression":
-            classes = [canonical_expression(name) for name in classes]
+        classes = _standard_names(card["classes"], target)
         table = self.manifest.table.drop(columns="prediction", errors="ignore")
         if classes:
-            table["prediction"] = pd.array(np.array(classes, object)[predicted], dtype="string")
+            table["prediction"] = _named(predicted, classes)
         provenance = {
             "model": card["model"],
             "description": description,
@@ -167,13 +176,6 @@ class _Job:
         }
         notes = (*self.manifest.notes, *card["notes"])
         return EmbeddingTable(table, notes, embeddings=embeddings, provenance=provenance)
-
-
-@cache
-def _installed() -> dict[str, list[str]]:
-    """The libraries' versions, without importing them. Read once: a process keeps the code that it loaded."""
-    others = {name: [found.version for found in distributions(name=name)][:1] for name in LIBRARIES}
-    return others | {"fairfer": [__version__]}
 
 
 def _with_progress(answers: Iterable["Embedded"], rows: list[int], label: str | None) -> Iterator["Embedded"]:

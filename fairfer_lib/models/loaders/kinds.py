@@ -9,15 +9,27 @@ from fairfer_lib._utils.files import file_fingerprint, fingerprint
 from fairfer_lib.models.spec import ModelSpec
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from fairfer_lib.core.network import Network
 
 
 def load_network(spec: ModelSpec) -> "Network":
-    """The model, loaded and tried."""
+    """The model, loaded and tried. Of a zero-shot model, it is the image encoder."""
     network = _module(spec.kind.loader, spec).load(spec)
     from fairfer_lib.core.trial import tried
 
     return tried(network, spec.output)
+
+
+def embed_prompts(spec: ModelSpec) -> "np.ndarray":
+    """A unit vector for each of a zero-shot model's prompts."""
+    return _module(spec.kind.loader, spec).embed_prompts(spec)
+
+
+def downloads(spec: ModelSpec) -> list[str]:
+    """The addresses of what loading the model fetches. Their publishers can change what they hold."""
+    return [] if isinstance(spec.source, Path) else _module(spec.kind.loader, spec).downloads(spec)
 
 
 def source_fingerprint(spec: ModelSpec) -> str:

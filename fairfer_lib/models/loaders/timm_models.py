@@ -19,6 +19,7 @@ from fairfer_lib.models.loaders.checkpoints import (
     load_strictly,
     read_checkpoint,
 )
+from fairfer_lib.models.loaders.downloads import HUB, torch_download
 from fairfer_lib.models.loaders.recorded import agreed_classes, agreed_input, check_architecture
 from fairfer_lib.models.spec import ModelSpec
 
@@ -114,6 +115,18 @@ def load(spec: ModelSpec) -> Network:
         stateless=True,
         notes=notes,
     )
+
+
+def downloads(spec: ModelSpec) -> list[str]:
+    source, name = timm.models.parse_model_name(spec.source)
+    if source:  # The hub holds its configuration, whatever its weights.
+        return [HUB + name]
+    if not spec.pretrained:
+        return []
+    own = configuration(spec.source)
+    return [
+        own.get("file") or (HUB + own["hf_hub_id"] if own.get("hf_hub_id") else torch_download(own["url"]))
+    ]
 
 
 def _known(name: str) -> str | None:

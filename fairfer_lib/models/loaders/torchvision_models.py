@@ -18,6 +18,7 @@ from fairfer_lib.models.loaders.checkpoints import (
     load_strictly,
     read_checkpoint,
 )
+from fairfer_lib.models.loaders.downloads import torch_download
 from fairfer_lib.models.loaders.recorded import agreed_classes, agreed_input, check_architecture
 from fairfer_lib.models.spec import ModelSpec
 
@@ -66,6 +67,11 @@ def load(spec: ModelSpec) -> Network:
         stateless=True,
         notes=notes,
     )
+
+
+def downloads(spec: ModelSpec) -> list[str]:
+    published = torchvision.models.get_model_weights(spec.source).DEFAULT
+    return [torch_download(published.url)] if spec.pretrained else []
 
 
 def _layers(model: torch.nn.Module, kind: type) -> list[str]:

@@ -5,7 +5,6 @@ import shutil
 import signal
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,8 @@ from fairfer_lib.cli import main
 from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
 from fairfer_lib.models.cache import store
-from fairfer_lib.models.cache.embed import _installed, embed
+from fairfer_lib.models.cache.cards import installed_versions
+from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input
 
 
@@ -235,14 +235,15 @@ def test_cached_copied_new_and_damaged_images_can_come_in_any_order(images, spec
 
 
 @pytest.mark.parametrize("library", ["torch", "timm", "pillow"])
-def test_an_upgraded_library_starts_the_cache_afresh(images, spec, computed, library, tmp_path, monkeypatch):
+def test_an_upgraded_library_starts_the_cache_afresh(
+    images, spec, computed, library, tmp_path, monkeypatch, request
+):
     before = embed(images, spec)
     (record := tmp_path / "site" / f"{library}-999.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text(f"Name: {library}\nVersion: 999\n")
     monkeypatch.syspath_prepend(record.parent)
-    monkeypatch.setattr(
-        "fairfer_lib.models.cache.embed._installed", cache(_installed.__wrapped__)
-    )  # A new process.
+    installed_versions.cache_clear()  # As in a new process.
+    request.addfinalizer(installed_versions.cache_clear)
     assert embed(images, spec).provenance["model"] == before.provenance["model"]
     assert sum(computed) == 96
 
