@@ -7,9 +7,11 @@ from PIL import Image
 
 
 def open_sheet(browser, path, **options):
-    """The page in a browser profile of its own, with no network."""
+    """The page in a browser profile of its own, with no network, and a clock that only ``pause`` moves."""
     context = browser.new_context(offline=True, **{"viewport": {"width": 390, "height": 720}} | options)
     page = context.new_page()
+    page.clock.install(time=0)
+    page.clock.pause_at(60)
     page.goto(path.as_uri())
     return page
 
@@ -30,12 +32,14 @@ def label(page, answers):
             "Object.fromEntries([...document.querySelectorAll('#choices button')]"
             ".map(button => [button.value, button.dataset.key]))"
         )
+        pause(page)
         page.keyboard.press(keys[answer])
+    pause(page)
 
 
-def pause(page):
-    """For longer than the two halves of a double tap can be apart."""
-    page.wait_for_timeout(550)
+def pause(page, milliseconds=390):
+    """By default, for as long as a quick labeller takes over a face."""
+    page.clock.run_for(milliseconds)
 
 
 def download(page, folder):

@@ -54,7 +54,9 @@ def test_label_undo_reload_finish_and_download(browser, tmp_path):
     label(page, ["round", "-teens", "round", "20+"])
     assert shade_shown(page) == SHADES[2]
     page.keyboard.press("Backspace")
+    pause(page)
     button(page, "Undo").tap()
+    pause(page)
     button(page, "cannot tell").tap()
     page.reload()
     assert shade_shown(page) == SHADES[1] and "Face 2: perceived age?" in page.inner_text("main")
@@ -66,7 +68,6 @@ def test_label_undo_reload_finish_and_download(browser, tmp_path):
     page.keyboard.press("1")
     assert page.get_by_text("Every face is labelled").is_visible()
     assert page.evaluate("document.documentElement.scrollWidth") == 390
-    pause(page)
     finished = download(page, tmp_path)
     assert finished.name == "round 1.csv"
     assert rows_in(finished) == [
@@ -94,35 +95,44 @@ def test_another_sheet_at_the_same_address_starts_afresh_and_loses_nothing(brows
 def test_a_held_key_labels_one_face(page):
     for _ in range(3):
         page.keyboard.down("1")
+        pause(page)
     assert labelled(page) == 1
 
 
-def test_a_double_tap_gives_one_answer(page):
-    box = button(page, "round").bounding_box()
-    touch = page.context.new_cdp_session(page)
+@pytest.mark.parametrize(
+    "press",
+    [
+        lambda page, _: page.keyboard.press("1"),
+        lambda page, times: page.keyboard.press("12"[times % 2]),
+        lambda page, _: button(page, "round").press("Enter"),
+        lambda page, _: button(page, "round").click(),
+        lambda page, _: button(page, "round").tap(),
+    ],
+)
+def test_a_second_press_labels_no_unseen_face_and_says_so_while_a_quick_one_counts(page, press):
+    for times, (wait, done, warned) in enumerate(
+        [(0, 1, False), (170, 1, True), (390, 2, False), (390, 3, False)]
+    ):
+        pause(page, wait)
+        press(page, times)
+        assert labelled(page) == done and page.get_by_text("not counted").is_visible() == warned
 
-    def double_tap(at):
-        # Each touch carries its own time, so a busy machine cannot pull the two apart.
-        for kind, delay in ("touchStart", 0), ("touchEnd", 0.04), ("touchStart", 0.2), ("touchEnd", 0.24):
-            points = [{"x": box["x"] + 50, "y": box["y"] + 20}] * (kind == "touchStart")
-            touch.send(
-                "Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": at + delay}
-            )
-        pause(page)
 
-    start = page.evaluate("Date.now() / 1000")
-    for done in 1, 2:
-        double_tap(start + done - 1)
-        assert labelled(page) == done and shade_shown(page) == SHADES[done]
-    page.wait_for_timeout(1000)
-    button(page, "long").dblclick()
-    assert labelled(page) == 3
+def test_other_keys_may_follow_at_once_for_one_face(browser, tmp_path):
+    page = open_sheet(browser, write_page(tmp_path))
+    page.keyboard.type("11")
+    assert labelled(page) == 0
+    page.keyboard.type("21")
+    assert "Face 2: perceived ears?" in page.inner_text("main") and "Last answer: 20+" in page.inner_text(
+        "main"
+    )
 
 
 @pytest.mark.parametrize("key", ["Enter", "Space"])
 def test_the_key_after_undo_does_not_undo_again(page, key):
     label(page, ["round"] * 3)
     button(page, "Undo").click()
+    pause(page)
     page.keyboard.press(key)
     assert labelled(page) == 2
     page.keyboard.press("Tab")

@@ -4,11 +4,12 @@ const { rows, pictures, questions } = sheet;
 const TOTAL = rows.length * questions.length;
 const STORE = `fairfer-labels-${sheet.key}`;
 const KEYS = "123456789abcdefghijklmnopqrstuvwxyz";
-const DOUBLE_TAP = { milliseconds: 500, pixels: 40 };
+// Longer than the two halves of a double tap are apart, and shorter than it takes to see a face and answer.
+const MILLISECONDS_TO_SEE = 300;
 
 // The position of each choice made so far: face by face, and within a face question by question.
 let answers = [];
-let lastTap = null;
+let changedAt = -Infinity;
 const questionAt = (step) => questions[step % questions.length];
 const faceAt = (step) => Math.floor(step / questions.length);
 
@@ -29,6 +30,7 @@ function restore() {
 function change(changed) {
   const focused = [...element("choices").children].indexOf(document.activeElement);
   answers = changed;
+  changedAt = performance.now();
   withStorage((storage) => storage.setItem(STORE, JSON.stringify(answers)));
   show();
   // Left on Undo or Start over, the focus would let the next Enter or space do that again.
@@ -50,6 +52,7 @@ function show() {
   const finished = step === TOTAL;
   Object.assign(element("progress"), { max: TOTAL, value: step });
   element("count").textContent = `${faceAt(step)} of ${rows.length} ${rows.length === 1 ? "face" : "faces"} labelled`;
+  element("hasty").textContent = "";
   element("asking").hidden = finished;
   element("done").hidden = !finished;
   document.body.classList.toggle("finished", finished);
@@ -80,16 +83,23 @@ element("restart").onclick = () => {
   const count = answers.length === 1 ? "your 1 answer" : `all ${answers.length} of your answers`;
   change(confirm(`Erase ${count}, and start again from the first face?`) ? [] : answers);
 };
-// The second half of a double tap would label a face unseen, or press whatever has moved under the finger.
+// A second tap would label a face unseen, or press whatever has moved under the finger. So would a second
+// stroke of a key, though other keys may follow at once for the other questions about one face.
+function isSlip(click, button) {
+  if (performance.now() - changedAt >= MILLISECONDS_TO_SEE) return false;
+  if (click.detail) return true; // A key's click has no detail.
+  const position = [...element("choices").children].indexOf(button);
+  return position >= 0 && (answers.length % questions.length === 0 || position === answers.at(-1));
+}
+
 document.addEventListener(
   "click",
-  (event) => {
-    if (!event.detail || !event.target.closest("button")) return; // A key's click has no detail.
-    const soon = lastTap && event.timeStamp - lastTap.timeStamp < DOUBLE_TAP.milliseconds;
-    if (soon && Math.hypot(event.clientX - lastTap.clientX, event.clientY - lastTap.clientY) < DOUBLE_TAP.pixels) {
-      event.stopPropagation();
-      if (event.target.closest("nav")) document.activeElement.blur();
-    } else lastTap = event;
+  (click) => {
+    const button = click.target.closest("button");
+    if (!button || !isSlip(click, button)) return;
+    click.stopPropagation();
+    element("hasty").textContent = "Too quick: not counted.";
+    if (button.closest("nav")) button.blur();
   },
   { capture: true },
 );
