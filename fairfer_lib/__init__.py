@@ -1,8 +1,9 @@
 """Measure demographic bias in facial expression recognition from a model's embeddings."""
 
-import importlib
 import os
 from typing import TYPE_CHECKING, Any
+
+from fairfer_lib._utils.extras import import_extra
 
 if TYPE_CHECKING:
     from fairfer_lib.audit.front import Audit
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from fairfer_lib.audit.stats.estimation import deo, estimate_deo
     from fairfer_lib.audit.stats.guesses import guess_groups
     from fairfer_lib.core.association import dia, ieat
-    from fairfer_lib.models.modules import embed_module as embed
+    from fairfer_lib.models.front import embed
 
 __version__ = "0.4.0"
 __all__ = [
@@ -30,24 +31,23 @@ __all__ = [
 os.environ.setdefault("KMP_BLOCKTIME", "1")
 
 # Imported on first use, so that the command line starts at once and the statistics never load torch.
-_HOMES = {
-    "Audit": ("audit.front", "Audit"),
-    "dia": ("core.association", "dia"),
-    "deo": ("audit.stats.estimation", "deo"),
-    "ieat": ("core.association", "ieat"),
-    "guess_groups": ("audit.stats.guesses", "guess_groups"),
-    "choose_labels": ("audit.stats.budget", "choose_labels"),
-    "estimate_deo": ("audit.stats.estimation", "estimate_deo"),
-    "save_chart": ("audit.report.export", "save_chart"),
-    "embed": ("models.modules", "embed_module"),
+_MODULES = {
+    "Audit": "audit.front",
+    "dia": "core.association",
+    "deo": "audit.stats.estimation",
+    "ieat": "core.association",
+    "guess_groups": "audit.stats.guesses",
+    "choose_labels": "audit.stats.budget",
+    "estimate_deo": "audit.stats.estimation",
+    "save_chart": "audit.report.export",
+    "embed": "models.front",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module, function = _HOMES[name]
-    return getattr(importlib.import_module(f"{__name__}.{module}"), function)
+    return getattr(import_extra(f"{__name__}.{_MODULES[name]}", f"{__name__}.{name}"), name)
 
 
 def __dir__() -> list[str]:

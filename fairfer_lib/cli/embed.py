@@ -50,7 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_image_arguments(parser)
     parser.add_argument(
-        "--fast-gpu", action="store_true", default=None, help="under CUDA, use half precision and compile"
+        "--fast-gpu",
+        action="store_true",
+        default=None,
+        help="use half precision, under CUDA or on a processor that has bfloat16",
     )
     parser.add_argument("--batch-size", type=int, metavar="N", help="images in one pass through the model")
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,8 +12,8 @@ from PIL import Image
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.core.images import check_images, load_image, shared_depths
-from fairfer_lib.data.manifest import BOX_COLUMNS
 
+BOX_COLUMNS = ["face_x", "face_y", "face_width", "face_height"]
 READ_BYTES = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
@@ -51,7 +52,15 @@ class Picture(NamedTuple):
         return image.crop((x, y, image.width - x, image.height - y))
 
 
+def table_of(files: Iterable[str | Path]) -> pd.DataFrame:
+    """The files' absolute paths, as the column ``path``."""
+    return pd.DataFrame({"path": [str(Path(path).expanduser().absolute()) for path in files]})
+
+
 def pictures_in(table: pd.DataFrame, crop: float = 1.0) -> list[Picture]:
+    """One for each row of a table that has ``path``, and may have a face box."""
+    if not 0 < crop <= 1:
+        raise InputError(f"crop must be above 0 and at most 1, not {crop}")
     paths = list(map(str, table["path"].tolist()))
     depths = shared_depths(paths)
     if not set(BOX_COLUMNS) <= set(table.columns):

@@ -12,7 +12,7 @@ from PIL import Image
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.extras import import_extra
 from fairfer_lib.core.devices import to_device
-from fairfer_lib.models.spec import Input
+from fairfer_lib.core.model_input import ModelInput
 
 
 @dataclass(frozen=True)
@@ -24,14 +24,14 @@ class OwnGeometry:
 
 
 class Preprocessing:
-    """An ``Input`` completed from the model's configuration.
+    """A ``ModelInput`` completed from the model's configuration.
 
     Pixels stay bytes until they reach the device: a quarter of the memory and of the transfer.
     """
 
     def __init__(
         self,
-        given: Input,
+        given: ModelInput,
         *,
         mean: Sequence[float] = (0.0,),
         std: Sequence[float] = (1.0,),
@@ -83,14 +83,14 @@ class Preprocessing:
             return Image.fromarray(cv2.resize(np.asarray(image), (width, height)))
         return image.resize((width, height), Image.Resampling[self.interpolation.upper()])
 
-    def normalise(self, pixels: torch.Tensor) -> torch.Tensor:
+    def normalise(
+        self, pixels: torch.Tensor, layout: torch.memory_format = torch.contiguous_format
+    ) -> torch.Tensor:
         """A batch of shape (n, 1, 3 or 4, height, width) on the scale 0-255, as the model takes it."""
         mean, std = to_device(torch.tensor([self.mean, self.std]), pixels.device)[..., None, None]
         pixels = pixels[:, :3].flip(1) if self.bgr else pixels[:, :3]
-        # Broadcasting repeats a grey channel. Convolutions are fastest with the channels last.
-        return torch.addcmul(-mean / std, pixels.float(), 1 / (255 * std)).contiguous(
-            memory_format=torch.channels_last
-        )
+        # Broadcasting repeats a grey channel.
+        return torch.addcmul(-mean / std, pixels.float(), 1 / (255 * std)).contiguous(memory_format=layout)
 
 
 def _padded(image: Image.Image, shape: tuple[int, int]) -> Image.Image:
@@ -101,7 +101,7 @@ def _padded(image: Image.Image, shape: tuple[int, int]) -> Image.Image:
     return image.crop((-left, -top, width - left, height - top))
 
 
-def fixed_shape(height: int | None, width: int | None, given: Input, source: object) -> tuple[int, int]:
+def fixed_shape(height: int | None, width: int | None, given: ModelInput, source: object) -> tuple[int, int]:
     """The size to resize to, for a file that may fix the size of its input."""
     if height and width:
         if given.shape not in (None, (height, width)):

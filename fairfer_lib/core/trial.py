@@ -2,6 +2,8 @@
 
 import pickle
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +11,9 @@ import torch
 from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.core.devices import full_precision, out_of_memory, working_on
-from fairfer_lib.core.network import Network, seeded
-from fairfer_lib.core.outputs import with_class_scores
-from fairfer_lib.models.spec import Output
+from fairfer_lib.core.devices import full_precision, working_on
+from fairfer_lib.core.network import Network, explaining_failure, seeded
+from fairfer_lib.core.preprocessing import Preprocessing
 
 REPEATS = 30  # Passes to catch chance, which may change an answer only now and then.
 ROUNDING = 1e-4  # The share of an answer's largest value by which the order of a sum can move it.
@@ -22,24 +23,28 @@ TO_EVAL = "Save or export it again in evaluation mode"
 Outputs = list[torch.Tensor]  # Embeddings and any scores, with a row for each picture.
 
 
-def tried(network: Network, output: Output, device: torch.device = CPU) -> Network:
-    """The network with one score for each class, if it is a fixed function of one picture."""
-    patches = np.random.default_rng(0).integers(0, 120, (4, 8, 8, 3), np.uint8)
-    pictures = [Image.fromarray(each + light) for each, light in zip(patches, (60, 90, 0, 135), strict=True)]
-    resized = np.stack([np.atleast_3d(network.preprocessing.resize(each)) for each in pictures])
-    pixels = network.preprocessing.normalise(torch.from_numpy(resized).permute(0, 3, 1, 2))
+def tried(network: Network, device: torch.device = CPU) -> Network:
+    """The network, if it is a fixed function of one picture."""
+    with on_trial(network, device) as pixels:
+        return replace(network, mixes_batch=_mixes_batch(network, pixels))
+
+
+@contextmanager
+def on_trial(network: Network, device: torch.device) -> Iterator[torch.Tensor]:
+    """Put the network on the device, ready for passes in full precision, and give a batch to try it on."""
+    pixels = made_up_batch(network.preprocessing)
     with working_on(device), full_precision(), torch.no_grad(), seeded(0, device):
         network.module.eval().to(device)
-        try:
-            network = with_class_scores(network, output, pixels[:2].to(device, copy=True))
-            mixes = _mixes_batch(network, pixels.to(device))
-        except (RuntimeError, ValueError, AssertionError) as error:
-            if isinstance(error, InputError) or out_of_memory(error):
-                raise
-            height, width = pixels.shape[2:]
-            raise InputError(f"the model fails on images of {height} × {width} px: {error}") from error
-    notes = (*network.notes, *getattr(network.unwrapped, "notes", ()))
-    return replace(network, notes=notes, mixes_batch=mixes)
+        with explaining_failure(pixels):
+            yield pixels.to(device)
+
+
+def made_up_batch(preprocessing: Preprocessing) -> torch.Tensor:
+    """Four different pictures, always the same, as the model takes them."""
+    patches = np.random.default_rng(0).integers(0, 120, (4, 8, 8, 3), np.uint8)
+    pictures = [Image.fromarray(each + light) for each, light in zip(patches, (60, 90, 0, 135), strict=True)]
+    resized = np.stack([np.atleast_3d(preprocessing.resize(each)) for each in pictures])
+    return preprocessing.normalise(torch.from_numpy(resized).permute(0, 3, 1, 2))
 
 
 def _mixes_batch(network: Network, pixels: torch.Tensor) -> bool:

@@ -3,17 +3,38 @@
 import copy
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.settings import suggestion
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import ModelSpec, class_names, read_model_file, without_dimensions
 from fairfer_lib.models.training.train import was_trained_on
+
+MODULE_OPTIONS = ("size", "mean", "std", "greyscale", "classes", "classifier", "output", "device")
+
+
+@runtime_checkable
+class Encoder(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def classes(self) -> tuple[str, ...] | None:
+        """What it predicts, where that is known before it runs."""
+
+    def embed(self, images: Manifest, crop: float = 1.0) -> EmbeddingTable: ...
+
+    def untrained(self, seed: int) -> "Encoder":
+        """The same architecture with random weights."""
+
+    def imagenet(self) -> "Encoder":
+        """The same architecture with the weights that it had before it learnt expressions."""
 
 
 @dataclass(frozen=True)
@@ -37,18 +58,24 @@ class FileEncoder:
 
 @dataclass(frozen=True)
 class ModuleEncoder:
-    name: str
+    """It remembers what it has embedded, in memory, for as long as the audit that holds it lasts."""
+
     module: Any
     options: Mapping[str, Any]
+    earlier: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def name(self) -> str:
+        return type(self.module).__name__
 
     @property
     def classes(self) -> tuple[str, ...] | None:
         return without_dimensions(class_names(self.options.get("classes"))) or None
 
     def embed(self, images: Manifest, crop: float = 1.0) -> EmbeddingTable:
-        from fairfer_lib.models.modules import embed_module
+        from fairfer_lib.models.modules import embed_with_module
 
-        return embed_module(images, self.module, crop=crop, **self.options)
+        return embed_with_module(images, self.module, crop, self.earlier, **self.options)
 
     def untrained(self, seed: int) -> "ModuleEncoder":
         import torch
@@ -61,13 +88,10 @@ class ModuleEncoder:
                 weights.normal_(std=0.02)
             for layer in module.modules():
                 getattr(layer, "reset_parameters", lambda: None)()
-        return ModuleEncoder(self.name, module, self.options)
+        return ModuleEncoder(module, self.options)
 
     def imagenet(self) -> "ModuleEncoder":
         raise InputError("a torch module does not say which ImageNet weights it started from")
-
-
-Encoder = FileEncoder | ModuleEncoder
 
 
 def encoder_of(model: Any) -> Encoder:
@@ -77,7 +101,11 @@ def encoder_of(model: Any) -> Encoder:
     if isinstance(model, tuple) and len(model) == 2 and isinstance(model[1], Mapping):
         if missing := sorted({"size", "mean", "std"} - model[1].keys()):
             raise InputError(f"A torch module's options lack {', '.join(missing)}.")
-        return ModuleEncoder(type(model[0]).__name__, *model)
+        if unknown := [name for name in model[1] if name not in MODULE_OPTIONS]:
+            raise InputError(
+                f"A torch module has no option {unknown[0]}{suggestion(unknown[0], MODULE_OPTIONS)}."
+            )
+        return ModuleEncoder(*model)
     if isinstance(model, ModelSpec):
         encoder = FileEncoder("model", model)
     elif isinstance(model, str | os.PathLike):

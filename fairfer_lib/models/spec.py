@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from fairfer_lib._utils.containers import as_sequence
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.settings import Settings, read_yaml
+from fairfer_lib.core.model_input import ModelInput
 
 VERSION = 1
-Pixels = Annotated[int, Field(ge=1, le=4096)]
 Seed = Annotated[NonNegativeInt, Field(lt=2**32)]
 # Outputs with these names are amounts, and never compete with the expressions.
 AFFECT_DIMENSIONS = ("valence", "arousal", "dominance")
@@ -39,36 +39,10 @@ KINDS = (
 )
 
 
-class Input(Settings):
-    """How a picture becomes numbers.
+class Input(ModelInput):
+    """``published`` says that a checkpoint takes whatever is left out as the published architecture does."""
 
-    With a ``size`` (one side, or height and width) the whole picture is resized to it. ``mean`` and ``std``
-    apply to values scaled to [0, 1]. ``pad`` first adds black margins, so that resizing keeps proportions.
-    ``published`` says that a checkpoint takes whatever is left out as the published architecture does.
-    """
-
-    size: Pixels | tuple[Pixels, Pixels] | None = None
-    greyscale: bool = False
-    mean: float | tuple[float, float, float] | None = None
-    std: PositiveFloat | tuple[PositiveFloat, PositiveFloat, PositiveFloat] | None = None
-    interpolation: Literal["bilinear", "bicubic", "opencv"] = "bilinear"
-    bgr: bool = False
-    pad: bool = False
     published: bool = False
-
-    @field_validator("size", "mean", "std", mode="before")
-    @classmethod
-    def _in_order(cls, given: Any) -> Any:
-        values = as_sequence(given.ravel() if hasattr(given, "ravel") else given, "it")
-        return values[0] if len(values) == 1 else values or given
-
-    @property
-    def shape(self) -> tuple[int, int] | None:
-        return (self.size, self.size) if isinstance(self.size, int) else self.size
-
-    @property
-    def lacking(self) -> list[str]:
-        return [name for name in ("size", "mean", "std") if getattr(self, name) is None]
 
 
 class Output(Settings):

@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -70,8 +71,13 @@ def spec(model, tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """The size of each batch that really goes through a network."""
-    sizes, start = [], Inference._start
-    monkeypatch.setattr(
-        Inference, "_start", lambda self, batch: sizes.append(len(batch.rows)) or start(self, batch)
-    )
+    sizes, answers = [], Inference.answers
+
+    def counted(*arguments):
+        with closing(answers(*arguments)) as batches:
+            for batch in batches:
+                sizes.append(len(batch[0]))
+                yield batch
+
+    monkeypatch.setattr(Inference, "answers", counted)
     return sizes

@@ -10,7 +10,6 @@ import torch
 
 import fairfer_lib
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.core import inference
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input, ModelSpec
 from fairfer_lib.models.training.recipe import Recipe
@@ -61,13 +60,6 @@ def test_every_gpu_gives_the_cpus_embeddings_unless_asked_for_half(images, exact
         shutil.rmtree(empty_cache)
     assert (torch.get_float32_matmul_precision(), torch.cuda.current_device()) == ("high", 0)
     torch.set_float32_matmul_precision("highest")
-
-
-@pytest.mark.filterwarnings("error:Compiling failed")
-def test_a_compiled_model_agrees(images, spec, monkeypatch):
-    monkeypatch.setattr(inference, "COMPILE_SECONDS", 0)
-    fast = embed(images, spec, fast_gpu=True, batch_size=3).embeddings
-    assert error(fast, embed(images, spec, device="cpu").embeddings) < 0.01
 
 
 def test_embedding_fits_itself_into_the_free_memory(images, exact, leave_free):

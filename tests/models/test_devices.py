@@ -3,17 +3,13 @@
 A GPU's faults are acted out on the CPU here. test_cuda.py meets the real ones.
 """
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
-from functools import partial
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-import fairfer_lib
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.core import devices, inference
 from fairfer_lib.core.devices import choose_device
@@ -130,36 +126,9 @@ def test_a_pytorch_that_cannot_see_the_gpu_is_pointed_out(monkeypatch, tmp_path)
 
 
 def test_half_precision_never_answers_a_request_for_full(images, spec, expected, computed, monkeypatch):
-    monkeypatch.setattr(inference, "can_be_half", lambda network, device: True)
+    monkeypatch.setattr(inference, "has_bfloat16", lambda device: True)
     half = embed(images, spec, fast_gpu=True).embeddings
-    assert 1e-5 < np.abs(half - expected).max() < 0.01
+    assert 1e-5 < np.abs(half - expected).max() < 0.1
     np.testing.assert_array_equal(embed(images, spec, fast_gpu=True).embeddings, half)
     assert sum(computed) == 48
     np.testing.assert_allclose(embed(images, spec).embeddings, expected, atol=1e-5)
-
-
-@pytest.mark.parametrize("broken", [False, True])
-def test_only_a_long_job_is_compiled_or_says_why_not(images, model, monkeypatch, empty_cache, broken):
-    graphs = []
-
-    def compiler(graph, _):
-        graphs.append(graph)
-        if broken:
-            raise RuntimeError("no C compiler")
-        return graph
-
-    monkeypatch.setenv("FAIRFER_FAST_GPU", "1")
-    monkeypatch.setattr(inference, "can_be_half", lambda network, device: True)
-    monkeypatch.setattr(Inference, "_usual_batch_size", lambda self: 4)
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=compiler))
-    run = partial(fairfer_lib.embed, images, model, size=32, mean=0.4, std=0.3, classifier="fc")
-    short = run()
-    assert not graphs
-    shutil.rmtree(empty_cache)
-    monkeypatch.setattr(inference, "COMPILE_SECONDS", 0)
-    with (
-        pytest.warns(InputWarning, match=r"(?s)Compiling failed.*no C compiler") if broken else nullcontext()
-    ):
-        np.testing.assert_array_equal(run().embeddings, short.embeddings)
-    assert graphs
-    torch.compiler.reset()

@@ -1,10 +1,9 @@
 """Images to an embedding table. Torch is imported only when the cache lacks something."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,6 @@ import pandas as pd
 from fairfer_lib import __version__
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
-from fairfer_lib._utils.progress import progress as progress_bar
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.labels import canonical_expression
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
@@ -22,7 +20,6 @@ from fairfer_lib.models.cache.store import Store, embeddings_root
 from fairfer_lib.models.spec import ModelSpec
 
 if TYPE_CHECKING:
-    from fairfer_lib.core.inference import Embedded
     from fairfer_lib.core.network import Network
 
 
@@ -51,7 +48,8 @@ def embed(
     progress
         Show a bar while images are embedded.
     fast_gpu
-        Half precision and compiling, under CUDA. By default, ``$FAIRFER_FAST_GPU`` says.
+        Half precision, under CUDA or on a processor that has bfloat16.
+        By default, ``$FAIRFER_FAST_GPU`` says.
 
     Returns
     -------
@@ -94,13 +92,8 @@ def _named(numbers: np.ndarray, classes: list[str]) -> Any:
     return pd.array(np.array(classes, object)[numbers], dtype="string")
 
 
-def embed_network(
-    manifest: Manifest, network: "Network", description: str, *, crop: float = 1.0, device: str | None = None
-) -> EmbeddingTable:
-    """As ``embed``, for a user's own module. Its code can change unseen, so nothing is kept on disk."""
-    job = _Job(manifest, crop, device, None, None)
-    job.compute(network, description)
-    return job.table(network.card(), description, "expression")
+def half_precision_asked() -> bool:
+    return os.environ.get("FAIRFER_FAST_GPU", "") not in ("", "0")
 
 
 class _Job:
@@ -109,18 +102,14 @@ class _Job:
     def __init__(
         self, manifest: Manifest, crop: float, device: str | None, batch_size: int | None, fast: bool | None
     ) -> None:
-        if not 0 < crop <= 1:
-            raise InputError(f"crop must be above 0 and at most 1, not {crop}")
         if batch_size is not None and batch_size < 1:
             raise InputError(f"the batch size must be at least 1, not {batch_size}")
         if not len(manifest):
             raise InputError("there are no images to embed")
         self.manifest, self.crop, self.device, self.batch_size = manifest, float(crop), device, batch_size
-        self.fast = os.environ.get("FAIRFER_FAST_GPU", "") not in ("", "0") if fast is None else fast
+        self.fast = half_precision_asked() if fast is None else fast
         self.pictures = pictures_in(manifest.table, crop)
         self.keys = [""] * len(self.pictures)
-        self.folder: Path | None = None
-        self.store = Store([], self.keys)
 
     def look_up(self, card: dict[str, Any]) -> bool:
         """Whether the cache holds every image. Files are read only up to the first that it lacks."""
@@ -149,9 +138,9 @@ class _Job:
         feed = Feed(self.pictures, network.preprocessing, device, self._is_new)
         rows = [row for row, key in enumerate(self.keys) if key not in self.store.stored]
         while rows:  # A second time only for the images of a shard that turns out to be damaged.
-            with closing(inference.answers(feed, rows)) as answers:
-                folder = self.folder / "half" if self.folder and inference.half else self.folder
-                self.store.add(_with_progress(answers, rows, label), folder)
+            with closing(inference.answers(feed, rows, label)) as answers:
+                folder = self.folder / "half" if inference.half else self.folder
+                self.store.add(answers, folder)
             feed.refuse_faults()
             rows = self.store.read()
 
@@ -160,28 +149,34 @@ class _Job:
         return self.keys[row] not in self.store.stored
 
     def table(self, card: dict[str, Any], description: str, target: str) -> EmbeddingTable:
-        embeddings, predicted = self.store.results()
-        classes = _standard_names(card["classes"], target)
-        table = self.manifest.table.drop(columns="prediction", errors="ignore")
-        if classes:
-            table["prediction"] = _named(predicted, classes)
-        provenance = {
-            "model": card["model"],
-            "description": description,
-            "classes": classes,
-            "target": target,
-            "crop": self.crop,
-            "images": fingerprint(self.keys),
-            "versions": card["versions"] | {"fairfer": __version__},
-        }
-        notes = (*self.manifest.notes, *card["notes"])
-        return EmbeddingTable(table, notes, embeddings=embeddings, provenance=provenance)
+        return embedding_table(
+            self.manifest, self.keys, *self.store.results(), card, description, target, self.crop
+        )
 
 
-def _with_progress(answers: Iterable["Embedded"], rows: list[int], label: str | None) -> Iterator["Embedded"]:
-    done = {row: count for count, row in enumerate(rows, 1)}
-    with progress_bar(total=len(rows), desc=label, unit=" images", disable=label is None) as bar:
-        for answer in answers:
-            bar.update(done[answer[0][-1]] - bar.n)
-            yield answer
-        bar.update(len(rows) - bar.n)
+def embedding_table(
+    manifest: Manifest,
+    keys: list[str],
+    embeddings: np.ndarray,
+    predicted: np.ndarray,
+    card: dict[str, Any],
+    description: str,
+    target: str,
+    crop: float,
+) -> EmbeddingTable:
+    """The manifest with its rows' embeddings and predictions, and a record of what made them."""
+    classes = _standard_names(card["classes"], target)
+    table = manifest.table.drop(columns="prediction", errors="ignore")
+    if classes:
+        table["prediction"] = _named(predicted, classes)
+    provenance = {
+        "model": card["model"],
+        "description": description,
+        "classes": classes,
+        "target": target,
+        "crop": crop,
+        "images": fingerprint(keys),
+        "versions": card["versions"] | {"fairfer": __version__},
+    }
+    notes = (*manifest.notes, *card["notes"])
+    return EmbeddingTable(table, notes, embeddings=embeddings, provenance=provenance)

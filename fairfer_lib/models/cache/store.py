@@ -51,7 +51,7 @@ class Store:
         self.stored -= wanted.keys()
         return list(wanted.values())
 
-    def add(self, answers: Iterable[tuple[list[int], np.ndarray, np.ndarray]], folder: Path | None) -> None:
+    def add(self, answers: Iterable[tuple[list[int], np.ndarray, np.ndarray]], folder: Path) -> None:
         """Take rows as they are made, and save them in the background: a GPU never waits for the disk."""
         unsaved: list[int] = []
         with ThreadPoolExecutor(1) as disk:
@@ -81,8 +81,8 @@ class Store:
         self.embeddings[rows], self.predicted[rows] = embeddings, predicted
         return [row for row in rows if self.row_of.setdefault(self.keys[row], row) == row]
 
-    def _write(self, folder: Path | None, rows: list[int]) -> None:
-        if folder and (keys := [self.keys[row] for row in rows]):
+    def _write(self, folder: Path, rows: list[int]) -> None:
+        if keys := [self.keys[row] for row in rows]:
             embeddings, predicted = self.embeddings[rows], self.predicted[rows]
             with atomic_path(folder / f"{fingerprint(keys)}.npz") as partial, partial.open("wb") as stream:
                 np.savez(stream, keys=np.array(keys, "S"), embeddings=embeddings, predicted=predicted)

@@ -17,8 +17,9 @@ import torch
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import file_fingerprint, fingerprint
-from fairfer_lib.core.network import Network, Tapped, named_tensors, seeded
+from fairfer_lib.core.network import Network, seeded
 from fairfer_lib.core.preprocessing import Preprocessing, fixed_shape
+from fairfer_lib.models.heads import Tapped, named_tensors
 from fairfer_lib.models.loaders.file_kinds import HDF5, KERAS_ZIP, require_kind
 from fairfer_lib.models.spec import ModelSpec
 

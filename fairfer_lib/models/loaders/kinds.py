@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 def load_network(spec: ModelSpec) -> "Network":
     """The model, loaded and tried. Of a zero-shot model, it is the image encoder."""
     network = _module(spec.kind.loader, spec).load(spec)
-    from fairfer_lib.core.trial import tried
+    from fairfer_lib.models.outputs import ready
 
-    return tried(network, spec.output)
+    return ready(network, spec.output)
 
 
 def embed_prompts(spec: ModelSpec) -> "np.ndarray":

@@ -11,8 +11,9 @@ import torch
 
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib._utils.files import fingerprint
-from fairfer_lib.core.network import Branching, Network, Reading
+from fairfer_lib.core.network import Network
 from fairfer_lib.core.preprocessing import Preprocessing, fixed_shape
+from fairfer_lib.models.heads import Branching, Reading
 from fairfer_lib.models.loaders import onnx_graphs
 from fairfer_lib.models.spec import ModelSpec
 

@@ -10,8 +10,9 @@ import torch
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib._utils.settings import suggestion
-from fairfer_lib.core.network import Headless, Network, seeded, weights_fingerprint
+from fairfer_lib.core.network import Network, seeded, weights_fingerprint
 from fairfer_lib.core.preprocessing import OwnGeometry, Preprocessing
+from fairfer_lib.models.heads import Headless
 from fairfer_lib.models.loaders.checkpoints import (
     PYTHON_ROUTE,
     Tensors,

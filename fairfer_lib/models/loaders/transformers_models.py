@@ -15,8 +15,9 @@ from PIL import Image
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
-from fairfer_lib.core.network import Network, seeded, tapped, weights_fingerprint
+from fairfer_lib.core.network import Network, seeded, weights_fingerprint
 from fairfer_lib.core.preprocessing import OwnGeometry, Preprocessing
+from fairfer_lib.models.heads import tapped
 from fairfer_lib.models.loaders import zero_shot
 from fairfer_lib.models.loaders.checkpoints import refuse_faults
 from fairfer_lib.models.loaders.downloads import HUB

@@ -9,11 +9,11 @@ import timm
 import torch
 from PIL import Image
 
+import fairfer_lib
 from fairfer_lib._utils.errors import InputError, InputWarning
 from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.loaders.kinds import load_network
-from fairfer_lib.models.modules import embed_module
 from fairfer_lib.models.spec import Input, ModelSpec, read_model_file
 from fairfer_lib.models.training.train import parameter_count
 
@@ -129,7 +129,7 @@ def test_a_misspelt_architecture(images):
 
 def test_a_module(images, spec, model, pixels, tmp_path):
     out = tmp_path / "out.parquet"
-    embed_module(tmp_path / "labels.csv", model.train(), classes=spec.classes, out=out, **INPUT)
+    fairfer_lib.embed(tmp_path / "labels.csv", model.train(), classes=spec.classes, out=out, **INPUT)
     assert model.training
     assert not model.fc._forward_pre_hooks
     assert_matches(read_embedding_table(out), model.eval(), pixels)
@@ -137,25 +137,25 @@ def test_a_module(images, spec, model, pixels, tmp_path):
 
 def test_a_module_that_gives_logits_is_warned_of(images, model, recwarn):
     with pytest.warns(InputWarning, match="logits"):
-        assert "logits" in embed_module(images, model, **INPUT).notes[-1]
+        assert "logits" in fairfer_lib.embed(images, model, **INPUT).notes[-1]
     model.reset_classifier(0)
-    assert not embed_module(images, model, **INPUT).notes
+    assert not fairfer_lib.embed(images, model, **INPUT).notes
 
 
 def test_a_module_whose_code_changes_is_embedded_again(images, pixels):
     paths = images.table["path"].tolist()
     for module in (torch.nn.ReLU(), torch.nn.Tanh()):
-        table = embed_module(paths, module, **INPUT)
+        table = fairfer_lib.embed(paths, module, **INPUT)
         np.testing.assert_allclose(table.embeddings, module(pixels).flatten(1), atol=1e-5)
 
 
 def test_a_module_that_cannot_work_says_why(images, model):
     with pytest.raises(InputError, match="no layer named head"):
-        embed_module(images, model, classifier="head", **INPUT)
+        fairfer_lib.embed(images, model, classifier="head", **INPUT)
     with pytest.raises(InputError, match="fails on images of 32 × 32"):
-        embed_module(images, torch.nn.Linear(5, 5), **INPUT)
+        fairfer_lib.embed(images, torch.nn.Linear(5, 5), **INPUT)
     with pytest.raises(InputError, match="NaN"):
-        embed_module(images, torch.nn.Threshold(0, float("nan")), **INPUT)
+        fairfer_lib.embed(images, torch.nn.Threshold(0, float("nan")), **INPUT)
 
 
 class ChannelsLast(torch.nn.Module):

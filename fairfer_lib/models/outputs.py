@@ -9,13 +9,23 @@ import torch
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib._utils.wording import listed
-from fairfer_lib.core.network import Branching, ClassScores, Network
+from fairfer_lib.core.network import Network
+from fairfer_lib.core.trial import CPU, on_trial, tried
+from fairfer_lib.models.heads import Branching, ClassScores
 from fairfer_lib.models.spec import AFFECT_DIMENSIONS, Output, without_dimensions
 
 SQUASHES = (torch.sigmoid, partial(torch.softmax, dim=1), partial(torch.log_softmax, dim=1))
 
 
-def with_class_scores(network: Network, wanted: Output, pixels: torch.Tensor) -> Network:
+def ready(network: Network, wanted: Output, device: torch.device = CPU) -> Network:
+    """The network with one score for each class, if it is a fixed function of one picture."""
+    with on_trial(network, device) as pixels:
+        scored = _with_class_scores(network, wanted, pixels[:2])
+    scored = tried(scored, device)
+    return replace(scored, notes=(*scored.notes, *getattr(network.module, "notes", ())))
+
+
+def _with_class_scores(network: Network, wanted: Output, pixels: torch.Tensor) -> Network:
     """The network with one score for each class. ``pixels`` is a batch to run it on."""
     module, names = network.module, network.classes
     if not (names or isinstance(module, Branching)):
