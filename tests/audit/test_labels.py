@@ -9,34 +9,21 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 from fairfer_lib import Audit
 from fairfer_lib.audit.measures.rounds import Round
 from fairfer_lib.cli import main
 from fairfer_lib.data.embedding_table import write_embedding_table
 from tests.audit.report import labeller
+from tests.shaded_faces import ROW, TRUTH, write_faces
 
-ROW = np.arange(400)
-# The model misses 5% of women's happy faces, and 60% of men's.
-TRUTH = pd.DataFrame(
-    {
-        "path": [f"faces/{row}.png" for row in ROW],
-        "expression": np.where(ROW < 320, "happy", "neutral"),
-        "prediction": np.where((ROW >= 320) | (np.where(ROW % 2, 12, 1) > ROW // 2 % 20), "neutral", "happy"),
-        "gender": np.where(ROW % 2, "male", "female"),
-    }
-)
 ASK = "--test table.csv --ask gender=Female,male"
 
 
 @pytest.fixture(autouse=True)
 def test_set(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("faces").mkdir()
-    for row, (path, group) in TRUTH[["path", "gender"]].iterrows():
-        Image.new("L", (8, 8), row // 4 + 150 * (group == "female")).save(path)
-    TRUTH.drop(columns="gender").to_csv("table.csv", index=False)
+    write_faces()
 
 
 @pytest.fixture
@@ -184,18 +171,6 @@ def test_without_the_images_there_is_a_sheet_and_no_page(label):
     Path("faces").rename("elsewhere")
     assert "no page" in label(20)
     assert [path.name for path in Path("labels").glob("[!.]*")] == ["sheet-1.csv"]
-
-
-def test_sheets_and_downloads_of_8fe7769_open_whole(run):
-    """That release chose two rounds of this set. One was filled in, and one came from its page."""
-    paths = [
-        Path(__file__).with_name("labels_of_8fe7769") / name for name in ("answers-2.csv", "sheet-1.csv")
-    ]
-    sets = Audit("table.csv", answers=paths).inputs.sets
-    labels = sets.test.table["gender"].dropna()
-    assert labels.tolist() == TRUTH["gender"][labels.index].tolist()
-    assert sets.rounds["gender"].value_counts().to_dict() == {0: 320, 1: 50, 2: 30}
-    follow(run, f"audit --test table.csv --answers {paths[0]} --answers {paths[1]} --out audit")
 
 
 @pytest.mark.parametrize(
