@@ -84,7 +84,7 @@ def agreed_classes(spec: ModelSpec, settings: Mapping[str, Any]) -> tuple[str, .
 
 def agreed_input(spec: ModelSpec, settings: Mapping[str, Any]) -> tuple[Input, tuple[str, ...]]:
     """The input of a checkpoint, with a note of what its record supplied."""
-    stated, recorded = spec.input, _recorded_input(settings)
+    stated, recorded = spec.input, recorded_input(settings)
     taken = {}
     for name, value in recorded.items():
         own = getattr(stated, name)
@@ -99,11 +99,19 @@ def agreed_input(spec: ModelSpec, settings: Mapping[str, Any]) -> tuple[Input, t
             "with, as in 'input: {size: 224, mean: 0.5, std: 0.5}'. If that was the published architecture's "
             "own resizing, crop and normalisation, write 'input: {published: true}'"
         )
-    words = listed(f"{name} {value}" for name, value in taken.items()) if taken else ""
-    return given, (f"The input is as the checkpoint records it: {words}.",) if taken else ()
+    notes = []
+    if taken:
+        words = listed(f"{name} {value}" for name, value in taken.items())
+        notes.append(f"The input is as the checkpoint records it: {words}.")
+    if isinstance(crop := settings.get("crop_pct"), float) and crop != 1:
+        notes.append(
+            f"The checkpoint records crop_pct {crop:g}, which was not applied: trainers differ on it."
+        )
+    return given, tuple(notes)
 
 
-def _recorded_input(settings: Mapping[str, Any]) -> dict[str, Any]:
+def recorded_input(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Those fields of ``Input`` that the settings give."""
     found: dict[str, Any] = {}
     for name in Input.model_fields.keys() & SPELLINGS.keys():
         for value in _values(settings, name):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 
@@ -21,8 +22,13 @@ from fairfer_lib.models.loaders.checkpoints import (
     read_checkpoint,
 )
 from fairfer_lib.models.loaders.downloads import HUB, torch_download
-from fairfer_lib.models.loaders.recorded import agreed_classes, agreed_input, check_architecture
-from fairfer_lib.models.spec import ModelSpec
+from fairfer_lib.models.loaders.recorded import (
+    agreed_classes,
+    agreed_input,
+    check_architecture,
+    recorded_input,
+)
+from fairfer_lib.models.spec import Input, ModelSpec
 
 # The classifier of CAFormer and ConvFormer, whose "pre-logits" come before a hidden layer of their head.
 AFTER_HIDDEN_LAYER = "head.fc.fc2"
@@ -71,15 +77,15 @@ def load(spec: ModelSpec) -> Network:
     if spec.checkpoint:
         weights, recorded, notes = read_checkpoint(spec, [f"{first}.weight", f"{last}.weight"])
         check_architecture(spec, str(_known(own.get("architecture") or architecture)), recorded, _known)
-        # timm's own trainer leaves empty what is as published, and crops as the published model does.
-        if by_timm := "crop_pct" in recorded:
+        if evaluation := _evaluation_settings(recorded):
             tagged = str(recorded.get("model"))
             own = configuration(tagged) if timm.is_model(tagged) else own
-            own |= timm.data.resolve_data_config(recorded, pretrained_cfg=own)
+            own |= timm.data.resolve_data_config(evaluation, pretrained_cfg=own)
             recorded |= {name: own[name] for name in ("input_size", "mean", "std")}
+            del recorded["crop_pct"]  # It is applied, through timm's own transform.
         given, input_notes = agreed_input(spec, recorded)
         shape, notes = given.shape, notes + input_notes
-        given = given.model_copy(update={"size": spec.input.size}) if by_timm else given
+        given = given.model_copy(update={"size": spec.input.size}) if evaluation else given
     classes = agreed_classes(spec, {"label_names": own.get("label_names")} | recorded)
     hidden_layer, options = last == AFTER_HIDDEN_LAYER, _build_options(spec, recorded)
     with seeded(spec.seed or 0):
@@ -135,6 +141,29 @@ def _known(name: str) -> str | None:
     name = name.rpartition("/")[2]
     name = (timm.models.get_deprecated_models().get(name) or name).partition(".")[0]
     return name if timm.is_model(name) else None
+
+
+def _evaluation_settings(recorded: dict[str, Any]) -> dict[str, Any]:
+    """How the checkpoint's trainer prepared test pictures, in timm's words, if it records all of that."""
+    if "crop_pct" not in recorded:
+        return {}
+    shape = Input(size=recorded_input(recorded).get("size")).shape
+    size = {"input_size": (recorded.get("in_chans") or 3, *shape) if shape else None}
+    if shape and "imagenet_default_mean_and_std" in recorded:  # ConvNeXt's trainer.
+        imagenet = recorded["imagenet_default_mean_and_std"]
+        crops = 32 < shape[0] < 384
+        return size | {
+            "mean": timm.data.IMAGENET_DEFAULT_MEAN if imagenet else timm.data.IMAGENET_INCEPTION_MEAN,
+            "std": timm.data.IMAGENET_DEFAULT_STD if imagenet else timm.data.IMAGENET_INCEPTION_STD,
+            "interpolation": "bicubic",
+            "crop_pct": (recorded["crop_pct"] or timm.data.DEFAULT_CROP_PCT) if crops else 1.0,
+            "crop_mode": "center" if crops else "squash",
+        }
+    # timm's trainer names every setting, and leaves empty those that are as published.
+    if {"mean", "std"} <= recorded.keys() and (shape or "img_size" in recorded):
+        given = [name for name in ("mean", "std") if recorded[name] is not None]
+        return recorded | size | {name: np.ravel(recorded[name]).tolist() for name in given}
+    return {}
 
 
 def _build_options(spec: ModelSpec, recorded: dict[str, Any]) -> dict[str, Any]:

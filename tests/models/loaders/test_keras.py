@@ -1,5 +1,6 @@
 """Keras files, against what Keras itself computes."""
 
+import inspect
 import random
 
 import numpy as np
@@ -71,6 +72,23 @@ def test_untrained_weights_follow_the_seed_alone(keras, images, tmp_path, monkey
     monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "another"))
     random.random()
     np.testing.assert_array_equal(embed(images, spec.untrained(0)).embeddings, first)
+
+
+@pytest.mark.parametrize("name", ["model.h5", "model.keras"])
+def test_the_device_that_keras_would_choose_plays_no_part(keras, images, tmp_path, monkeypatch, name):
+    """Keras moves every tensor to a GPU where there is one. Here, torch's meta device stands for it."""
+    layers = keras.layers
+    body = [layers.Rescaling(2), layers.Normalization(mean=0.5, variance=2), layers.Conv2D(4, 3, strides=8)]
+    head = [layers.BatchNormalization(), layers.Flatten(), layers.Dropout(0.5), layers.Dense(1, "sigmoid")]
+    _, spec = saved(keras, tmp_path / name, *body, *head)
+    spec = spec.model_copy(update={"classes": ("no_smile", "smile")})
+    expected = [embed(images, each).embeddings for each in (spec, spec.untrained(0))]
+    monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "another"))
+    monkeypatch.setattr(inspect.getmodule(keras.src.backend.device_scope), "DEFAULT_DEVICE", "meta")
+    assert keras.ops.ones(1).is_meta
+    np.testing.assert_array_equal(
+        [embed(images, each).embeddings for each in (spec, spec.untrained(0))], expected
+    )
 
 
 @pytest.mark.parametrize("name", ["model.h5", "model.keras"])

@@ -7,11 +7,14 @@ import pytest
 import timm
 import torch
 from PIL import Image
+from torchvision.transforms import CenterCrop, Compose, InterpolationMode, Normalize, Resize, ToTensor
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.loaders.kinds import load_network
 from fairfer_lib.models.spec import Input, ModelSpec
+
+BICUBIC = InterpolationMode.BICUBIC
 
 
 @pytest.fixture
@@ -80,3 +83,40 @@ def test_timms_own_trainer_records_its_crop_and_its_pooling(images, recording, m
     pixels = torch.stack([transform(Image.open(path)) for path in images.table["path"]])
     expected = pooled.forward_head(pooled.forward_features(pixels), pre_logits=True)
     np.testing.assert_allclose(embed(images, spec).embeddings, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("size", "crop_pct", "imagenet", "steps"),
+    [
+        (40, 0.8, True, [Resize(50, BICUBIC), CenterCrop(40)]),
+        (49, None, False, [Resize(56, BICUBIC), CenterCrop(49)]),
+        (384, None, True, [Resize((384, 384), BICUBIC)]),
+        (32, 0.8, False, [Resize((32, 32), BICUBIC)]),
+    ],
+)
+@torch.no_grad()
+def test_convnexts_trainer_records_its_input_in_its_own_way(
+    images, recording, model, size, crop_pct, imagenet, steps
+):
+    args = Namespace(
+        model="test_resnet", input_size=size, crop_pct=crop_pct, imagenet_default_mean_and_std=imagenet
+    )
+    scale = Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)) if imagenet else Normalize(0.5, 0.5)
+    transform, few = Compose([*steps, ToTensor(), scale]), images.select(np.arange(3))
+    pixels = torch.stack([transform(Image.open(path)) for path in few.table["path"]])
+    expected = model.forward_head(model.forward_features(pixels), pre_logits=True)
+    found = embed(few, recording({"args": args}, input=Input()))
+    np.testing.assert_allclose(found.embeddings, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [{"input_size": 32}, {"img_size": 32}, {}])
+def test_another_trainers_crop_does_not_bring_timms_defaults(recording, size):
+    record = {"args": Namespace(crop_pct=0.9, **size)}
+    with pytest.raises(InputError, match=r"does not record its input's.* mean and std"):
+        load_network(recording(record, input={}))
+    assert "crop_pct 0.9, which was not applied" in load_network(recording(record)).notes[0]
+
+
+def test_a_whole_record_in_timms_words_may_give_one_side(recording):
+    record = {"input_size": 32, "crop_pct": 0.9, "mean": 0.4, "std": 0.3}
+    assert load_network(recording({"config": record}, input={})).preprocessing.shape == (32, 32)
