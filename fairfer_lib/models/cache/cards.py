@@ -30,7 +30,8 @@ LIBRARIES = (
 
 def card_of(spec: ModelSpec) -> dict[str, Any]:
     """``Network.card`` of the model, which is loaded only if need be. Its ``model`` names the weights."""
-    return stored_card(spec) or load_with_card(spec)[1]
+    encoder = spec.image_encoder() if spec.prompts else spec
+    return stored_card(encoder) or load_with_card(encoder)[1]
 
 
 def stored_card(spec: ModelSpec) -> dict[str, Any] | None:

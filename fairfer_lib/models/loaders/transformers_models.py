@@ -30,7 +30,7 @@ def load(spec: ModelSpec) -> Network:
     stored = _configuration(spec.source)
     module: torch.nn.Module
     if zero_shot.has_text_encoder(stored):
-        if spec.classes != () and not spec.prompts:
+        if spec.classes != () and not spec.prompts and spec.seed is None:
             raise InputError(
                 f"{spec.source} has no classifier. Give each class a text, as in 'prompts: {{happy: a happy "
                 "face, sad: a sad face}', or write 'classes: []' for its embeddings alone"
