@@ -1,4 +1,7 @@
-"""Which test images to label, and what gap that many labels can detect."""
+"""Which test images to label, and what gap that many labels can detect.
+
+Tags such as (L5) are formulas in the manual's ``label-statistics.md``.
+"""
 
 from numbers import Integral
 from typing import Any
@@ -8,11 +11,17 @@ import pandas as pd
 from scipy.special import expit, ndtri
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.audit.stats.allocation import (
+    label_order,
+    log_odds_variance,
+    recall_design_effects,
+    systematic_sample,
+)
 from fairfer_lib.audit.stats.cells import Cells, sum_by
 from fairfer_lib.audit.stats.gaps import SHARES
 from fairfer_lib.audit.stats.group_rates import AVERAGE, FALSE_POSITIVE, MEAN_RECALL, RECALL
 from fairfer_lib.audit.stats.guesses import read_guesses
-from fairfer_lib.core.inputs import MIN_SUBJECTS, Options
+from fairfer_lib.core.inputs import Options
 
 POWER = 0.8
 # With a larger standard error of the log odds, a group has about one labelled miss, and no gap is found.
@@ -68,20 +77,22 @@ def choose_labels(
     wanted = _allocate(cells, done, budget)
     # Each round needs its own random numbers, even when it is given the same seed.
     rng = np.random.default_rng([seed, int(done.sum())])
-    people = cells.subjects
-    keys = [rng.permutation(len(people)), rng.permutation(people.max() + 1)[people]]
-    if guesses is not None:
-        chances = read_guesses(guesses, cells.length).to_numpy()[cells.rows]
-        chances = (sum_by(people, chances) / np.bincount(people)[:, None])[people]
-        keys += [chances.max(axis=1), chances.argmax(axis=1)]
-    # Even steps from a random start through the sorted cell give every image the same chance.
-    order = np.lexsort([*keys, cells.codes])
-    waiting = np.split(order[~done[order]], np.cumsum(cells.count(~done))[:-1])
-    chosen = [
-        rows[(np.arange(count) * len(rows) + rng.integers(max(len(rows), 1))) // max(count, 1)]
-        for rows, count in zip(waiting, wanted, strict=True)
-    ]
+    chances = None if guesses is None else read_guesses(guesses, cells.length).to_numpy()[cells.rows]
+    order = _sorted_frame(cells, chances, rng)
+    by_cell = np.split(order[~done[order]], np.cumsum(cells.count(~done))[:-1])
+    chosen = [systematic_sample(rows, size, rng) for rows, size in zip(by_cell, wanted, strict=True)]
     return np.sort(cells.rows[np.concatenate(chosen)])
+
+
+def _sorted_frame(cells: Cells, guesses: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+    """The images in order of cell, then of their subject's guessed group and its probability, then of
+    subject, and otherwise at random. A systematic sample is spread evenly over all of those."""
+    subjects = cells.subjects
+    least_important_first = [rng.permutation(len(subjects)), rng.permutation(subjects.max() + 1)[subjects]]
+    if guesses is not None:
+        subject_guess = (sum_by(subjects, guesses) / np.bincount(subjects)[:, None])[subjects]
+        least_important_first += [subject_guess.max(axis=1), subject_guess.argmax(axis=1)]
+    return np.lexsort([*least_important_first, cells.codes])
 
 
 def detectable_gap(
@@ -111,37 +122,31 @@ def detectable_gap(
     Options(alpha=alpha)
     cells = Cells.of(expressions, predictions, subjects, strata, guesses=guesses, labelled=labelled)
     done = _mask(labelled, cells.length)[cells.rows]
-    seen = cells.count(done) + _allocate(cells, done, budget)
+    n_labelled = cells.count(done) + _allocate(cells, done, budget)
     even = pd.DataFrame(0.5, range(cells.length), ["one half", "the other half"])
     chances = even if guesses is None else read_guesses(guesses, cells.length)
     if chances.shape[1] < 2:
         raise InputError("guesses must have a column for each of at least two groups")
     present = np.unique(cells.expressions.codes)
-    shares = sum_by(cells.expressions.codes, chances.to_numpy()[cells.rows] + 1e-9)[present]
-    reference = shares.sum(axis=0).argmax()
+    members = sum_by(cells.expressions.codes, chances.to_numpy()[cells.rows] + 1e-9)[present]
+    shares = members / members.sum(axis=1, keepdims=True)  # (expressions, groups)
+    reference = members.sum(axis=0).argmax()
     others = np.delete(np.arange(shares.shape[1]), reference)
-    shares /= shares.sum(axis=1, keepdims=True)
 
-    # From here arrays are models by expressions by other groups.
-    share, images = shares[:, others], (cells.outcomes @ cells.sizes)[:, present] + 0.5
+    # From here arrays are (models, expressions, other groups).
+    images = (cells.outcomes @ cells.sizes)[:, present] + 0.5
     log_odds = np.log(images[..., 1:] / images[..., :1])
-    variance = log_odds_variance(cells, seen)[:, present, None] * (1 / share + 1 / shares[:, [reference]])
+    overall_variance = log_odds_variance(cells, n_labelled, recall_design_effects(cells))[:, present, None]
+    variance = overall_variance * (1 / shares[:, others] + 1 / shares[:, [reference]])
 
-    def gap(shift: np.ndarray) -> np.ndarray:
-        # The overall recall is known, so the group's shortfall is everyone else's gain.
-        return np.asarray(expit(log_odds + share * shift) - expit(log_odds - (1 - share) * shift))
+    n_pairs = shares.shape[1] * (shares.shape[1] - 1)
+    all_shares = sum(SHARES.values()) - SHARES[FALSE_POSITIVE] * (len(cells.predictions[0]) == 2)
+    recall_tail = alpha * SHARES[RECALL] / all_shares / (n_pairs * len(present))
+    average_tail = alpha * SHARES[MEAN_RECALL] / all_shares / n_pairs
+    each = gap_found(log_odds, shares[:, others], variance, recall_tail)
+    average = gap_found(log_odds, shares[:, others], common_shift_variance(log_odds, variance), average_tail)
 
-    tests, slope = shares.shape[1] * (shares.shape[1] - 1), expit(log_odds) * expit(-log_odds)
-    total = sum(SHARES.values()) - SHARES[FALSE_POSITIVE] * (len(cells.predictions[0]) == 2)
-    mean_variance = (slope**2 * variance).sum(axis=1, keepdims=True) / slope.sum(axis=1, keepdims=True) ** 2
-    each, average = (
-        np.where(error < LARGEST_ERROR, gap((ndtri(1 - alpha / family) + ndtri(POWER)) * error), np.nan)
-        for error, family in (
-            (np.sqrt(variance), tests * len(present) * total / SHARES[RECALL]),
-            (np.sqrt(mean_variance), tests * total / SHARES[MEAN_RECALL]),
-        )
-    )
-    spent = (cells.outcomes[0, present] @ seen).sum(axis=1).astype(int)
+    spent = (cells.outcomes[0, present] @ n_labelled).sum(axis=1).astype(int)
     return pd.DataFrame(
         {
             "expression": pd.Index([*cells.expressions.names[present], AVERAGE]).repeat(len(others)),
@@ -153,43 +158,30 @@ def detectable_gap(
     )
 
 
-def log_odds_variance(cells: Cells, seen: np.ndarray) -> np.ndarray:
-    """Models by expressions: 1/hits + 1/misses, counted in the random labels that ``seen`` is as good as."""
-    images = cells.outcomes @ cells.sizes
-    squares = cells.outcomes @ (cells.sizes**2 / np.maximum(seen, 0.5))
-    repeats = (_design_effects(cells)[..., None] - 1) * images
-    return np.asarray(((squares + repeats + 0.5) / (images + 0.5) ** 2).sum(axis=2))
+def gap_found(log_odds: np.ndarray, share: np.ndarray, variance: np.ndarray, tail: float) -> np.ndarray:
+    """(L5): the gap in recall whose log odds ratio a one-sided test finds with the chance ``POWER``.
+
+    The arrays broadcast to (models, expressions, groups): the overall recall's ``log_odds``, the group's
+    ``share`` of the faces, and the ``variance`` of the log odds ratio.
+    """
+    error = np.sqrt(variance)
+    log_odds_ratio = (ndtri(1 - tail) + ndtri(POWER)) * error
+    # The overall recall is known, so the group's shortfall is everyone else's gain.
+    gap = expit(log_odds + share * log_odds_ratio) - expit(log_odds - (1 - share) * log_odds_ratio)
+    return np.where(error < LARGEST_ERROR, gap, np.nan)
 
 
-def _design_effects(cells: Cells) -> np.ndarray:
-    """How many times repeated subjects multiply the variance of each model's recall of each expression."""
-    codes, n_expressions = cells.expressions.codes, len(cells.expressions)
-    unit, keys = pd.factorize(cells.subjects * n_expressions + codes)
-    residuals = (
-        cells.hits.T - (sum_by(codes, cells.hits.T) / np.maximum(np.bincount(codes), 1)[:, None])[codes]
-    )
-    clustered = sum_by(keys % n_expressions, sum_by(unit, residuals) ** 2, n_expressions)
-    return np.maximum(clustered / np.maximum(sum_by(codes, residuals**2, n_expressions), 1e-9), 1).T
-
-
-def queue(cells: Cells, done: np.ndarray) -> np.ndarray:
-    """The cell of each further label: two in each first, then each label where it cuts the variance most."""
-    sizes, images = cells.sizes, cells.outcomes @ cells.sizes
-    # A recall's log odds are as unsure for its hits as for its misses. Weighing by the variance of a hit
-    # lies between the least error in points of recall and the same power for every expression.
-    spread = (images + 1).prod(axis=2) / (images.sum(axis=2) + 2) ** 2
-    need = sizes**2 * np.einsum("me,meo,meoc->c", spread, 1 / np.maximum(images, 1) ** 2, cells.outcomes)
-    cell = np.repeat(np.arange(len(sizes)), sizes)
-    before = np.arange(len(cell)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-    gain = need[cell] / np.maximum(before * (before + 1), 1)
-    order = np.lexsort([-gain, np.minimum(before, MIN_SUBJECTS)])
-    return cell[order[(before >= cells.count(done)[cell])[order]]]
+def common_shift_variance(log_odds: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """(L5), as (models, 1, groups): the variance of a log odds ratio that all expressions share, as the
+    average recall measures it."""
+    slope = expit(log_odds) * expit(-log_odds)
+    return (slope**2 * variance).sum(axis=1, keepdims=True) / slope.sum(axis=1, keepdims=True) ** 2
 
 
 def _allocate(cells: Cells, done: np.ndarray, budget: int) -> np.ndarray:
     if not isinstance(budget, Integral) or isinstance(budget, bool) or budget < 1:
         raise InputError(f"budget must be a whole number of labels, 1 or more, not {budget!r}")
-    return np.bincount(queue(cells, done)[:budget], minlength=len(cells.sizes))
+    return np.bincount(label_order(cells, done)[:budget], minlength=len(cells.sizes))
 
 
 def _mask(labelled: Any, length: int) -> np.ndarray:

@@ -37,12 +37,15 @@ class Cells:
         subjects: Any = None,
         strata: Any = None,
         needed: np.ndarray | bool = True,
+        *,
+        missing_is_miss: bool = False,
         **others: Any,
     ) -> "Cells":
         """``predictions`` is one model's, or a DataFrame with a column per model.
 
-        Images that are not ``needed`` are left out. ``others`` are the caller's further columns, which must
-        list the images in the same order.
+        Images that are not ``needed`` are left out. A missing prediction is refused, unless
+        ``missing_is_miss``: it is then of no class, and has the code -1. ``others`` are the caller's further
+        columns, which must list the images in the same order.
         """
         check_same_order(
             expressions=expressions, predictions=predictions, subjects=subjects, strata=strata, **others
@@ -56,11 +59,12 @@ class Cells:
         if not columns:
             raise InputError("predictions has no columns")
         given = np.zeros(length) if strata is None else as_column(strata, "strata", length)
+        said = [as_column(each, "predictions", length).iloc[rows] for each in columns]
         return cls(
             length,
             rows,
             Labels(truth.codes[rows], truth.names),
-            [_classes(as_column(each, "predictions", length).iloc[rows], truth.names) for each in columns],
+            [_classes(each, truth.names, missing_is_miss) for each in said],
             pd.factorize(subject_codes(subjects, "subjects", length)[rows], sort=True)[0],
             pd.factorize(given)[0][rows] + 1,
         )
@@ -94,9 +98,9 @@ class Cells:
         return found
 
 
-def _classes(predicted: pd.Series, expressions: pd.Index) -> Labels:
+def _classes(predicted: pd.Series, expressions: pd.Index, missing_is_miss: bool) -> Labels:
     codes, said = pd.factorize(predicted)
-    if missing := int((codes < 0).sum()):
+    if not missing_is_miss and (missing := int((codes < 0).sum())):
         raise InputError(f"{counted(missing, 'prediction')} {are(missing)} missing")
     said = pd.Index(list(said), dtype=object, tupleize_cols=False)
     others, never = said[~said.isin(expressions)], expressions[~expressions.isin(said)]
@@ -115,7 +119,7 @@ def _classes(predicted: pd.Series, expressions: pd.Index) -> Labels:
     names = expressions.astype(object).append(others[others.map(str).argsort()])
     # By Python's equality: pandas would find True among the expressions above, and then not at 1.
     position = {name: code for code, name in enumerate(names)}
-    return Labels(np.array([position[name] for name in said])[codes], names)
+    return Labels(np.array([*(position[name] for name in said), -1])[codes], names)
 
 
 def sum_by(codes: np.ndarray, values: np.ndarray, length: int = 0) -> np.ndarray:

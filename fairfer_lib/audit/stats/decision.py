@@ -1,15 +1,20 @@
-"""Labelling in rounds: each look's share of alpha, and how many more labels would decide."""
+"""Labelling in rounds: each look's share of alpha, and how many more labels would decide.
+
+Tags such as (L6) are formulas in the manual's ``label-statistics.md``.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from fairfer_lib.audit.stats.budget import POWER, log_odds_variance, queue
+from fairfer_lib.audit.stats.allocation import label_order, log_odds_variance, recall_design_effects
+from fairfer_lib.audit.stats.budget import POWER
 from fairfer_lib.audit.stats.cells import Cells
-from fairfer_lib.audit.stats.gaps import corrections, lower_limit
+from fairfer_lib.audit.stats.gaps import bonferroni_factors, pair_interval
 from fairfer_lib.audit.stats.group_rates import GroupRates
-from fairfer_lib.audit.stats.rates import Rates
+from fairfer_lib.audit.stats.limits import Pairs
 
 DRAWS = 200
 # 50, 75, 100, 150 and so on.
@@ -17,7 +22,7 @@ BUDGETS = np.outer(2 ** np.arange(20), [50, 75]).ravel()
 
 
 def share_of_alpha(labelled: Sequence[float]) -> float:
-    """The share of alpha for the latest look. The shares of any number of looks sum to at most 1.
+    """(L6): the share of alpha for the latest look. The shares of any number of looks sum to at most 1.
 
     Parameters
     ----------
@@ -38,6 +43,20 @@ def share_of_alpha(labelled: Sequence[float]) -> float:
     return left[-2] - left[-1] if labelled else 1.0
 
 
+class Evidence(NamedTuple):
+    """What is known of each gap so far. Every array is (gaps,), but ``mix``, which is (gaps, expressions).
+
+    ``unknown_margin`` is how far the images of unknown group could move the estimate, either way.
+    """
+
+    mix: np.ndarray
+    estimate: np.ndarray
+    error: np.ndarray
+    error_if_all_labelled: np.ndarray
+    unknown_margin: np.ndarray
+    bonferroni_factor: np.ndarray
+
+
 def labels_needed(
     cells: Cells,
     done: np.ndarray,
@@ -53,7 +72,7 @@ def labels_needed(
     Parameters
     ----------
     cells : Cells
-    done : array
+    done : (images,)
         Which of their images have a label.
     rates : GroupRates or None
         What the labels show. Without any, there are taken to be two groups of one size.
@@ -68,74 +87,110 @@ def labels_needed(
     int or None
         None if labelling every image would probably not decide.
     """
-    seen, waiting = cells.count(done), queue(cells, done)
-    mixes, gap, error, full, slack, correction = _so_far(cells, rates)
+    has_gaps = rates is not None and (rates.estimable.sum(axis=1) > 1).any()
+    evidence = evidence_from(rates) if rates and has_gaps else evidence_before_labels(cells)
+    n_labelled, next_cells = cells.count(done), label_order(cells, done)
+    design_effect = recall_design_effects(cells)
 
-    def excess(counts: np.ndarray) -> np.ndarray:
-        """The variance that missing labels add, over that with every label."""
-        return np.asarray(mixes @ log_odds_variance(cells, counts)[0] / (mixes @ least) - 1)
+    def sampling_variance(counts: np.ndarray) -> np.ndarray:
+        """X in (L7), as (gaps,): the variance that missing labels add, over that with every label."""
+        some, every = (log_odds_variance(cells, each, design_effect)[0] for each in (counts, cells.sizes))
+        return np.asarray(evidence.mix @ some / (evidence.mix @ every) - 1)
 
-    least = log_odds_variance(cells, cells.sizes)[0]
-    # Guesses will help the next labels as much as they helped these.
-    sampled = rates is not None and (rates.sample.known.stands_for > 1).any()
-    remains = np.clip((error**2 / full**2 - 1) / np.maximum(excess(seen), 1e-9), 0.1, 1) if sampled else 1
-    # The true gaps are drawn about their estimates, pulled towards zero unless they stand out from the noise.
-    chance = 2 * np.log(len(gap) + 1)
-    prior = np.maximum(gap**2 - chance * error**2, 0) + tolerance**2 / (2 * chance)
-    trust, luck = prior / (prior + error**2), np.random.default_rng(0).standard_normal((2, DRAWS, len(gap)))
-    truth = trust * gap + np.sqrt(trust) * error * luck[0]
+    left_by_guesses = np.ones(len(evidence.estimate))
+    if rates and rates.sample.known.is_sample:
+        left_by_guesses = share_left_by_guesses(evidence, sampling_variance(n_labelled))
+    noise = np.random.default_rng(0).standard_normal((2, DRAWS, len(evidence.estimate)))
+    true_gaps = draw_true_gaps(evidence, tolerance, noise[0])
 
-    def decides(budget: int) -> float:
-        counts = seen + np.bincount(waiting[:budget], minlength=len(seen))
-        later = np.minimum(full * np.sqrt(1 + remains * excess(counts)), error)
-        kept = (later / error) ** 2
-        size = np.abs(truth + kept * (gap - truth) + later * np.sqrt(1 - kept) * luck[1])
+    def chance_of_decision(budget: int) -> float:
+        counts = n_labelled + np.bincount(next_cells[:budget], minlength=len(n_labelled))
+        inflation = 1 + left_by_guesses * sampling_variance(counts)
+        error = np.minimum(evidence.error_if_all_labelled * np.sqrt(inflation), evidence.error)
+        estimates = draw_next_estimates(evidence, true_gaps, error, noise[1])
         level = alpha * share_of_alpha([*looks, counts.sum() / len(done)])
-        fails = size - slack + ndtri(level / families / correction) * later > tolerance
-        passes = size + slack - ndtri(level / 2) * later <= tolerance
-        return float(np.mean(fails.any(axis=1) | passes.all(axis=1)))
+        return share_decided(evidence, estimates, error, tolerance, level, families)
 
-    if not len(waiting) or (best := decides(len(waiting))) < 0.5:
+    if not len(next_cells) or (best := chance_of_decision(len(next_cells))) < 0.5:
         return None
-    enough = (
-        int(each) for each in BUDGETS[len(waiting) > BUDGETS] if decides(each) >= max(POWER * best, 0.5)
+    budgets = map(int, BUDGETS[len(next_cells) > BUDGETS])
+    enough = (budget for budget in budgets if chance_of_decision(budget) >= max(POWER * best, 0.5))
+    return next(enough, len(next_cells))
+
+
+def share_left_by_guesses(evidence: Evidence, sampling_variance: np.ndarray) -> np.ndarray:
+    """g in (L7), as (gaps,). Guesses will help the next labels as much as they helped these."""
+    found = (evidence.error / evidence.error_if_all_labelled) ** 2 - 1
+    return np.clip(found / np.maximum(sampling_variance, 1e-9), 0.1, 1)
+
+
+def draw_true_gaps(evidence: Evidence, tolerance: float, noise: np.ndarray) -> np.ndarray:
+    """(L8), as (draws, gaps): about the estimates, shrunk towards zero unless they stand out from chance."""
+    largest_by_chance = 2 * np.log(len(evidence.estimate) + 1)  # in squared standard errors
+    beyond_chance = np.maximum(evidence.estimate**2 - largest_by_chance * evidence.error**2, 0)
+    prior_variance = beyond_chance + tolerance**2 / (2 * largest_by_chance)
+    shrinkage = prior_variance / (prior_variance + evidence.error**2)
+    return shrinkage * evidence.estimate + np.sqrt(shrinkage) * evidence.error * noise
+
+
+def draw_next_estimates(
+    evidence: Evidence, true_gaps: np.ndarray, error: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """(L9), as (draws, gaps): the estimates once their standard ``error`` has fallen to this."""
+    old_share = (error / evidence.error) ** 2
+    return true_gaps + old_share * (evidence.estimate - true_gaps) + error * np.sqrt(1 - old_share) * noise
+
+
+def share_decided(
+    evidence: Evidence,
+    estimates: np.ndarray,
+    error: np.ndarray,
+    tolerance: float,
+    level: float,
+    families: int,
+) -> float:
+    """The share of the draws that pass or fail, by normal limits. ``estimates`` is (draws, gaps)."""
+    size, margin = np.abs(estimates), evidence.unknown_margin
+    low = size - margin + ndtri(level / families / evidence.bonferroni_factor) * error
+    high = size + margin - ndtri(level / 2) * error
+    return float(np.mean((low > tolerance).any(axis=1) | (high <= tolerance).all(axis=1)))
+
+
+def evidence_before_labels(cells: Cells) -> Evidence:
+    """A gap in each expression's recall, between two groups of one size, of which nothing is known."""
+    variance = _recall_variance(cells)
+    zeros, ones = np.zeros(len(variance)), np.ones(len(variance))
+    # Recall has half of alpha, for two one-sided tests of each expression.
+    return Evidence(
+        np.eye(len(variance)), zeros, ones, 2 * np.sqrt(variance), zeros, 4 * len(variance) * ones
     )
-    return next(enough, len(waiting))
 
 
-def _so_far(cells: Cells, rates: GroupRates | None) -> tuple[np.ndarray, ...]:
-    """For each gap: its expressions' weights, estimate, standard error now and with every label, how far the
-    images that nobody can place could move it, and its correction."""
+def evidence_from(rates: GroupRates) -> Evidence:
+    """Every rate's gap for every two groups. Of one that is not estimable yet, nothing is known."""
+    pairs = Pairs.every(*rates.estimable.shape)
+    pairs = pairs.where(pairs.first < pairs.second)
+    row, first, second = pairs
+    measured, rate = pairs.both(rates.estimable), rates.at_random.central
+    mix = (rates.terms / rates.terms.sum(axis=1, keepdims=True))[row]
+
+    low, high = pair_interval(rates.at_random.ignoring_unknown(), pairs, 0.025)
+    error = np.where(measured, (high - low) / (2 * ndtri(0.975)), 1)
+
+    smoothed = (rate.estimate * rate.trials + 1) / (rate.trials + 2)
+    variance = smoothed * (1 - smoothed) * rate.pooled_design_effect / rate.trials_if_all_labelled
+    counts = rates.sample.counts
+    over_share = counts.sum() / (counts.sum(axis=0) + 0.5)  # (groups,)
+    from_shares = mix**2 @ _recall_variance(rates.sample.cells) * (over_share[first] + over_share[second])
+    if_all_labelled = np.sqrt(np.where(measured, variance[row, first] + variance[row, second], from_shares))
+
+    half_range = (rates.at_random.highest.estimate - rates.at_random.lowest.estimate) / 2
+    unknown_margin = measured * (half_range[row, first] + half_range[row, second])
+    estimate = measured * pairs.gap(rate.estimate)
+    return Evidence(mix, estimate, error, if_all_labelled, unknown_margin, bonferroni_factors(rates)[row])
+
+
+def _recall_variance(cells: Cells) -> np.ndarray:
+    """(expressions,): the binomial variance of the first model's recall, over all groups."""
     images = (cells.outcomes[0] @ cells.sizes) + 0.5
-    variance = images.prod(axis=1) / images.sum(axis=1) ** 3
-    if rates is None or (rates.estimable.sum(axis=1) < 2).all():
-        nothing = np.zeros(len(images))
-        return (
-            np.eye(len(images)),
-            nothing,
-            nothing + 1,
-            2 * np.sqrt(variance),
-            nothing,
-            nothing + 4 * len(images),
-        )
-    n_rates, n_groups = rates.estimable.shape
-    row, first, second = np.nonzero(np.tile(np.triu(np.ones((n_groups, n_groups)), 1), (n_rates, 1, 1)))
-    measured = rates.estimable[row, first] & rates.estimable[row, second]
-    mixes = (rates.terms / rates.terms.sum(axis=1, keepdims=True))[row]
-
-    rate, lowest, highest, correlation = rates.at_random
-    plain = Rates(rate, rate, rate, correlation)
-    width = -lower_limit(plain, (row, second, first), 0.025) - lower_limit(plain, (row, first, second), 0.025)
-    smooth = (rate.estimate * rate.size + 1) / (rate.size + 2)
-    own = smooth * (1 - smooth) * rate.steady_effect / rate.full_size
-    rarity = rates.sample.counts.sum() / (rates.sample.counts.sum(axis=0) + 0.5)
-    expected = mixes**2 @ variance * (rarity[first] + rarity[second])
-    spread = (highest.estimate - lowest.estimate) / 2
-    return (
-        mixes,
-        measured * (rate.estimate[row, first] - rate.estimate[row, second]),
-        np.where(measured, width / (2 * ndtri(0.975)), 1),
-        np.sqrt(np.where(measured, own[row, first] + own[row, second], expected)),
-        measured * (spread[row, first] + spread[row, second]),
-        corrections(rates)[row],
-    )
+    return images.prod(axis=1) / images.sum(axis=1) ** 3

@@ -12,7 +12,7 @@ from fairfer_lib.audit.stats.cells import Cells
 from fairfer_lib.audit.stats.gaps import compare_groups
 from fairfer_lib.audit.stats.group_rates import LabelledSet, group_rates
 from fairfer_lib.audit.stats.guesses import read_guesses
-from fairfer_lib.audit.stats.rates import UNLABELLED, UNSURE
+from fairfer_lib.audit.stats.weights import UNLABELLED, UNSURE
 from fairfer_lib.core.inputs import Labels, Options, as_column, check_groups, encode
 from fairfer_lib.core.table import COLUMNS, decide
 

@@ -1,74 +1,24 @@
-"""Gaps between groups' rates: their intervals and tests, with one error rate for all of them."""
+"""Gaps between groups' rates: their intervals and tests, with one error rate for all of them.
 
-from collections.abc import Callable
+Tags such as (G4) are formulas in the manual's ``statistics.md``.
+"""
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, stdtr, stdtrit
 from scipy.stats import hypergeom
 
-from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL, RECALL, GroupRates, LabelledSet
-from fairfer_lib.audit.stats.rates import (
-    TINY,
-    UNLABELLED,
-    Rate,
-    Rates,
-    jeffreys_margin,
-    wilson_margin,
-)
+from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL, RECALL, GroupRates
+from fairfer_lib.audit.stats.limits import Pairs, corrected_limit, newcombe_limit, one_sided_p
+from fairfer_lib.audit.stats.paired import paired_difference
+from fairfer_lib.audit.stats.rates import Rates
+from fairfer_lib.audit.stats.weights import TINY, UNLABELLED
+
+__all__ = ["ENOUGH_SUBJECTS", "SHARES", "bonferroni_factors", "compare_groups", "paired_difference"]
 
 # The measures share alpha in these proportions.
 SHARES = {RECALL: 3, MEAN_RECALL: 1, FALSE_POSITIVE: 2}
 # A group with fewer labelled subjects is too small to judge: it is no reference, and no bound covers it.
 ENOUGH_SUBJECTS = 10
-# The index of a rate, of one group and of another.
-Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
-Margin = Callable[[Rate, float | np.ndarray], np.ndarray]
-
-
-def lower_limit(
-    rates: Rates, pairs: Pairs, tail: float | np.ndarray, margin: Margin = wilson_margin
-) -> np.ndarray:
-    """Newcombe's limit for the first group's rate less the second's, whatever the unknown images' groups."""
-    row, first, second = pairs
-    top, bottom = rates.lowest.at(row, first), rates.highest.at(row, second)
-    down, up = margin(top, tail), margin(bottom.opposite(), tail)
-    reach = np.sqrt(np.maximum(down**2 + up**2 - 2 * rates.correlation[pairs] * down * up, 0))
-    return np.maximum(top.estimate - bottom.estimate - reach, -1)
-
-
-def far_limit(rates: Rates, pairs: Pairs, tail: np.ndarray) -> np.ndarray:
-    """The same for the small tails of a corrected test: Jeffreys's limits, at Welch's degrees of freedom."""
-    return lower_limit(
-        rates, pairs, ndtr(stdtrit(_freedom(rates, pairs), tail)).clip(1e-100), jeffreys_margin
-    )
-
-
-def _freedom(rates: Rates, pairs: Pairs) -> np.ndarray:
-    row, first, second = pairs
-    both = rates.lowest.at(row, first), rates.highest.at(row, second).opposite()
-    variances = np.array([jeffreys_margin(each, 0.025) ** 2 + TINY for each in both])
-    return variances.sum(axis=0) ** 2 / (variances**2 / [each.steady_freedom for each in both]).sum(axis=0)
-
-
-def p_value(rates: Rates, pairs: Pairs) -> np.ndarray:
-    """One-sided: the tail at which ``far_limit`` reaches zero, found by halving."""
-    row, first, second = pairs
-    ahead = rates.lowest.estimate[row, first] > rates.highest.estimate[row, second] + TINY
-    score, tested = np.zeros(ahead.sum()), (row[ahead], first[ahead], second[ahead])
-    for step in 8 / 2 ** np.arange(18):
-        score += step * (lower_limit(rates, tested, ndtr(-score - step), jeffreys_margin) > 0)
-    found = np.ones(len(ahead))
-    found[ahead] = stdtr(_freedom(rates, tested), -score)
-    return found
-
-
-def corrections(rates: GroupRates) -> np.ndarray:
-    """For each rate: what a one-sided p-value is multiplied by, given its measure's tests and share."""
-    groups = rates.estimable.sum(axis=1)
-    tests = {name: (groups * (groups - 1))[rates.measures == name].sum() for name in SHARES}
-    total = sum(SHARES[name] for name in SHARES if tests[name])
-    return np.array([max(tests[name] * total / SHARES[name], 2) for name in rates.measures])
 
 
 def compare_groups(
@@ -97,116 +47,116 @@ def compare_groups(
         them. ``eligible`` marks the pairs whose reference may be one, and ``listed`` those with the best such
         reference. ``low_if_random`` is the simultaneous limit if missing labels were missing at random.
     """
-    n_rates, n_groups = rates.estimable.shape
-    pairs = row, first, second = np.nonzero(np.tile(~np.eye(n_groups, dtype=bool), (n_rates, 1, 1)))
-    turned, measures = (row, second, first), rates.measures[row]
-    subjects = rates.estimable * (rates.terms @ rates.sample.subjects)
-    large = subjects >= ENOUGH_SUBJECTS * np.maximum(rates.terms.sum(axis=1, keepdims=True), 1)
-    estimable, judged = (each[row, first] & each[row, second] for each in (rates.estimable, large))
-    # Small groups are set aside only so that the others get an answer.
-    judged = judged if judged.any() else estimable
-    factor = corrections(rates)[row] * families / share
+    pairs = Pairs.every(*rates.estimable.shape)
+    row, first, second = pairs
+    levels = rates.at_random.central.estimate  # (rates, groups)
+    judged = judged_pairs(rates, pairs)
+    eligible = possible_references(rates, small_reference)
+    factor = bonferroni_factors(rates)[row] * families / share  # c in (G4)
 
-    levels = rates.at_random.central.estimate
-    eligible = rates.estimable if small_reference else subjects >= ENOUGH_SUBJECTS
-    eligible = np.where(eligible.any(axis=1, keepdims=True), eligible, rates.estimable)
-    ranked = np.where(eligible, levels, -np.inf)
-    best = (ranked >= ranked.max(axis=1, keepdims=True) - TINY).argmax(axis=1)
-    estimate = levels[row, first] - levels[row, second]
-    estimate[np.abs(estimate) < TINY] = 0
-
-    ci_low, ci_high = lower_limit(rates.known, pairs, alpha / 2), -lower_limit(rates.known, turned, alpha / 2)
-    low = np.minimum(far_limit(rates.known, pairs, alpha / factor), ci_low)
-    high = np.maximum(-far_limit(rates.known, turned, alpha / factor), ci_high)
-    # The largest gap is one pair's, so a bound on it needs no correction for their number.
-    bound = -lower_limit(rates.known, turned, alpha * share / 2)[judged].min(initial=0)
-    central = rates.at_random.central
-    if_random = Rates(central, central, central, rates.at_random.correlation)
-    one_sided = p_value(rates.known, pairs)
-    hits, counts = (
-        (each[row, first], each[row, second])
-        for each in (rates.labelled_successes, rates.terms @ rates.sample.counts)
-    )
-    plain = np.where((rates.measures == FALSE_POSITIVE)[:, None], 1 - levels, levels)
+    estimate = pairs.gap(levels)
+    ci_low, ci_high = pair_interval(rates.known, pairs, alpha / 2)
+    low, high = simultaneous_interval(rates.known, pairs, alpha / factor, ci_low, ci_high)
+    bound = largest_possible_gap(rates.known, pairs.where(judged), alpha * share / 2)
+    p = one_sided_p(rates.known, pairs)
+    as_shown = np.where((rates.measures == FALSE_POSITIVE)[:, None], 1 - levels, levels)
     measured = {
-        "estimate": estimate,
+        "estimate": np.where(np.abs(estimate) < TINY, 0, estimate),
         "ci_low": ci_low,
         "ci_high": ci_high,
-        "p_paper": np.where(
-            _exchangeable(rates)[row], hypergeom.sf(hits[0] - 1, sum(counts), sum(hits), counts[0]), one_sided
-        ),
-        # The two kinds of limit differ a little, and a gap is significant only if both exclude zero.
-        "p_corrected": np.clip(one_sided * factor, np.nextafter(alpha, 1) * (ci_low <= 0), 1),
+        "p_paper": np.where(fisher_holds(rates)[row], fisher_p(rates, pairs), p),
+        "p_corrected": corrected_p(p, factor, ci_low, alpha),
         "simultaneous_low": np.where(judged, np.maximum(low, -bound), low),
         "simultaneous_high": np.where(judged, np.minimum(high, bound), high),
-        "low_if_random": far_limit(if_random, pairs, alpha / factor),
-        "rate_reference": plain[row, first],
-        "rate_group": plain[row, second],
+        "low_if_random": corrected_limit(rates.at_random.ignoring_unknown(), pairs, alpha / factor),
+        "rate_reference": as_shown[row, first],
+        "rate_group": as_shown[row, second],
     }
+    estimable = pairs.both(rates.estimable)
     return pd.DataFrame(
         {
-            "measure": measures,
+            "measure": rates.measures[row],
             "expression": rates.expressions[row],
             "reference": rates.sample.groups.names[first],
             "group": rates.sample.groups.names[second],
             **{name: np.where(estimable, values, np.nan) for name, values in measured.items()},
-            "n_reference": counts[0],
-            "n_group": counts[1],
+            "n_reference": rates.labelled[row, first],
+            "n_group": rates.labelled[row, second],
             "judged": judged,
             "eligible": eligible[row, first],
-            "listed": first == best[row],
+            "listed": first == best_reference(levels, eligible)[row],
         }
     )
 
 
-def _exchangeable(rates: GroupRates) -> np.ndarray:
-    """Where Fisher's test holds: for a recall whose hits had one chance of a label, and misses too."""
-    cells, labelled = rates.sample.at_random.cells, rates.sample.groups.codes != UNLABELLED
-    outcomes = cells.outcomes[0]
-    complete = outcomes.sum(axis=1) @ cells.count(~labelled) == 0
-    holds = complete | (outcomes.sum(axis=2) <= 1).all(axis=1)
-    return np.pad(holds, (0, len(rates.measures) - len(holds)))
+def pair_interval(rates: Rates, pairs: Pairs, tail: float) -> tuple[np.ndarray, np.ndarray]:
+    """(G1): the two ends, each (pairs,), of the interval for one pair named in advance."""
+    return newcombe_limit(rates, pairs, tail), -newcombe_limit(rates, pairs.reversed(), tail)
 
 
-def paired_difference(
-    sample: LabelledSet,
-    first: np.ndarray,
-    second: np.ndarray,
-    terms: np.ndarray,
-    signs: np.ndarray,
-    alpha: float,
-) -> np.ndarray:
-    """How a sum of the groups' rates changes from one model's outcomes to another's, on the same images.
+def bonferroni_factors(rates: GroupRates) -> np.ndarray:
+    """T / S in (G4), as (rates,): the number of one-sided tests of each rate's measure, over its share."""
+    n_groups = rates.estimable.sum(axis=1)
+    tests = {name: (n_groups * (n_groups - 1))[rates.measures == name].sum() for name in SHARES}
+    all_shares = sum(SHARES[name] for name in SHARES if tests[name])
+    return np.array([max(tests[name] * all_shares / SHARES[name], 2) for name in rates.measures])
 
-    Only images on which the models differ count: the change is the rate of gains less that of losses.
 
-    Parameters
-    ----------
-    sample : LabelledSet
-    first, second : array
-        Whether each image has the outcome, under each model.
-    terms : array
-        Which expressions the rates are averaged over.
-    signs : array
-        Sums by groups: 1 for a reference, -1 for the group compared with it, and otherwise 0.
-    alpha : float
+def corrected_p(p: np.ndarray, factor: np.ndarray, ci_low: np.ndarray, alpha: float) -> np.ndarray:
+    """(G4), all (pairs,). L and L* differ a little, and a gap is significant only if both are above zero."""
+    return np.clip(p * factor, np.where(ci_low > 0, 0, np.nextafter(alpha, 1)), 1)
 
-    Returns
-    -------
-    ndarray
-        For each sum: the estimate, and the two ends of its interval.
-    """
-    at_random, known = sample.rates([second & ~first, first & ~second], terms)
-    signs = np.hstack([signs, -signs])
-    # Models that agree on every image are no less sure to agree for having seen a subject often.
-    lowest, highest = (
-        each._replace(design_effect=np.where(each.estimate > 0, each.design_effect, 1)) for each in known[1:3]
+
+def simultaneous_interval(
+    rates: Rates, pairs: Pairs, tail: np.ndarray, ci_low: np.ndarray, ci_high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """(G5): the two ends, each (pairs,). It is never narrower than the pair's own interval."""
+    low, high = corrected_limit(rates, pairs, tail), -corrected_limit(rates, pairs.reversed(), tail)
+    return np.minimum(low, ci_low), np.maximum(high, ci_high)
+
+
+def largest_possible_gap(rates: Rates, pairs: Pairs, tail: float) -> float:
+    """B in (G5). The largest true gap is one pair's, so its bound needs no correction for their number."""
+    return float(-newcombe_limit(rates, pairs.reversed(), tail).min(initial=0))
+
+
+def judged_pairs(rates: GroupRates, pairs: Pairs) -> np.ndarray:
+    """(pairs,): neither group is too small to judge. Small groups are set aside only so that the others get
+    an answer, so if no two are large, every estimable pair is judged."""
+    n_expressions = np.maximum(rates.terms.sum(axis=1, keepdims=True), 1)
+    large = pairs.both(rates.estimable & (rates.subjects >= ENOUGH_SUBJECTS * n_expressions))
+    return large if large.any() else pairs.both(rates.estimable)
+
+
+def possible_references(rates: GroupRates, small_reference: bool) -> np.ndarray:
+    """(rates, groups): those with enough subjects, or every estimable group if none has."""
+    eligible = rates.estimable & (small_reference | (rates.subjects >= ENOUGH_SUBJECTS))
+    return np.where(eligible.any(axis=1, keepdims=True), eligible, rates.estimable)
+
+
+def best_reference(levels: np.ndarray, eligible: np.ndarray) -> np.ndarray:
+    """From two (rates, groups) arrays to (rates,): the highest eligible group, and the first in a tie."""
+    ranked = np.where(eligible, levels, -np.inf)
+    return (ranked >= ranked.max(axis=1, keepdims=True) - TINY).argmax(axis=1)
+
+
+def fisher_p(rates: GroupRates, pairs: Pairs) -> np.ndarray:
+    """(pairs,): Fisher's one-sided exact test on the labelled images."""
+    first, second = (pairs.rate, pairs.first), (pairs.rate, pairs.second)
+    successes, images = rates.labelled_successes, rates.labelled
+    return hypergeom.sf(
+        successes[first] - 1,
+        images[first] + images[second],
+        successes[first] + successes[second],
+        images[first],
     )
-    down, up = wilson_margin(lowest, alpha / 2), wilson_margin(highest.opposite(), alpha / 2)
 
-    def limit(signs: np.ndarray) -> np.ndarray:
-        margins = signs * np.where(signs > 0, down, up)
-        reach = np.sqrt(np.maximum(np.einsum("ri,ij,rj->r", margins, known.correlation, margins), 0))
-        return (signs * np.where(signs > 0, lowest.estimate, highest.estimate)).sum(axis=1) - reach
 
-    return np.column_stack([signs @ at_random.central.estimate, limit(signs), -limit(-signs)])
+def fisher_holds(rates: GroupRates) -> np.ndarray:
+    """(rates,): a recall whose hits all had one chance of a label, and whose misses did too."""
+    cells, labelled = rates.sample.at_random.cells, rates.sample.groups.codes != UNLABELLED
+    outcomes = cells.outcomes[0]  # (expressions, miss or hit, cells)
+    all_labelled = outcomes.sum(axis=1) @ cells.count(~labelled) == 0
+    one_cell_each = (outcomes.sum(axis=2) <= 1).all(axis=1)
+    # The recalls come first, in the order of the expressions.
+    return np.pad(all_labelled | one_cell_each, (0, len(rates.measures) - len(outcomes)))

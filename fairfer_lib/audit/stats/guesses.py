@@ -13,6 +13,8 @@ from fairfer_lib.core.vectors import Vectors, check_widths
 FOLDS = 3
 # The penalty on standardised features, for each probe image.
 RIDGE = 0.3
+# Each held-out image's weight against the penalty, where the confidence is set.
+CONFIDENCE_WEIGHT = 10.0
 
 
 def guess_groups(
@@ -77,7 +79,8 @@ def guess_groups(
             f"guessing needs two groups, and every probe image is in {members.names[codes[0]]!r}"
         )
     held_out = cross_val_predict(ridge, features, targets, cv=folds)
-    confidence = LogisticRegression(C=10, max_iter=500).fit(held_out, codes)
+    # The weights weaken the penalty, whose own parameter is C before scikit-learn 1.10 and alpha after.
+    confidence = LogisticRegression(max_iter=500).fit(held_out, codes, np.full(len(codes), CONFIDENCE_WEIGHT))
     scores = ridge.fit(features, targets).predict(scaler.transform(_unit(test)))
     guesses.iloc[:, present] = confidence.predict_proba(scores).astype(float)
     if isinstance(test_embeddings, pd.Series | pd.DataFrame):

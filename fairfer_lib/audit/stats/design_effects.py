@@ -1,0 +1,125 @@
+"""Step 4 of the estimator: how much precision is lost because some images share a subject.
+
+Tags such as (R5) are formulas in the manual's ``statistics.md``. Every result is (rates, groups + 1).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from fairfer_lib.audit.stats.ratios import Definitions, Sums
+from fairfer_lib.audit.stats.totals import Categories, Clusters, Totals, sum_over_subjects
+from fairfer_lib.audit.stats.weights import TINY
+
+# In a group's pooled design effect, the whole set's counts as this many degrees of freedom.
+POOLED_FREEDOM = 4
+# The degrees of freedom of a variance that is known, and not estimated.
+KNOWN = 1e6
+
+
+class DesignEffects(NamedTuple):
+    """Each group's own design effect (R5), and that pooled with the whole set's (R6)."""
+
+    own: np.ndarray
+    own_freedom: np.ndarray
+    pooled: np.ndarray
+    pooled_freedom: np.ndarray
+
+
+def design_effects(
+    totals: Totals, wanted: Definitions, sums: Sums, influence: np.ndarray, by_subject: np.ndarray
+) -> DesignEffects:
+    """``influence`` is (categories, rates, groups + 1), and ``by_subject`` is the CR2 variance (R4)."""
+    ones = np.ones_like(by_subject)
+    independent = DesignEffects(ones, KNOWN * ones, ones, KNOWN * ones)
+    if (clusters := totals.clusters) is None:
+        return independent
+    in_rate = sums.mix > 0
+    repeated = (in_rate & (clusters.largest_design_effect[:, None] > 1)).any(axis=0)
+
+    own = np.where(repeated, own_design_effect(totals, clusters, wanted, influence, by_subject), 1)
+    freedom = subjects_degrees_of_freedom(clusters, sums)
+    pooled = pooled_design_effect(totals, clusters, wanted, sums, own, freedom)
+    clustered = DesignEffects(
+        own, variance_freedom(freedom, own), pooled, variance_freedom(freedom + POOLED_FREEDOM, pooled)
+    )
+    return DesignEffects(*np.where(repeated.any(axis=1, keepdims=True), clustered, independent))
+
+
+def own_design_effect(
+    totals: Totals, clusters: Clusters, wanted: Definitions, influence: np.ndarray, by_subject: np.ndarray
+) -> np.ndarray:
+    """d in (R5): the variance by subject over that by image."""
+    by_image = (influence**2 * totals.squares[:, None]).sum(axis=0)
+    # With no spread to measure, a subject's images are taken to be alike.
+    if_alike = wanted.mix.T @ clusters.largest_design_effect
+    has_spread = by_subject > TINY * by_image + TINY**2
+    return np.maximum(np.divide(by_subject, by_image, out=if_alike, where=has_spread), 1)
+
+
+def subjects_degrees_of_freedom(clusters: Clusters, sums: Sums) -> np.ndarray:
+    """f in (R5): the harmonic mean of the post-strata's degrees of freedom, weighted by c."""
+    weight = sums.image_weight
+    return weight.sum(axis=0) / (weight / clusters.degrees_of_freedom[:, None]).sum(axis=0)
+
+
+def variance_freedom(freedom: np.ndarray, design_effect: np.ndarray) -> np.ndarray:
+    """Nu in (R5) and (R6). Only the part of the variance that clustering adds is estimated from subjects."""
+    return freedom / np.maximum(1 - 1 / design_effect, KNOWN**-0.5) ** 2
+
+
+def pooled_design_effect(
+    totals: Totals, clusters: Clusters, wanted: Definitions, sums: Sums, own: np.ndarray, freedom: np.ndarray
+) -> np.ndarray:
+    """d* in (R6). A subject with many images is one draw, and may look typical by chance, so ``own`` is
+    averaged with the design effect that the correlation within all subjects implies."""
+    categories = totals.categories
+    image_weight = sums.image_weight[categories.post_stratum]  # (categories, rates, groups + 1)
+    pairs = np.einsum("rgg->rg", sum_over_subjects(clusters.image_pairs, image_weight, image_weight))
+    pairs_per_image = pairs / ((image_weight**2 * totals.squares[:, None]).sum(axis=0) + TINY**2)  # k
+
+    in_whole_set = np.empty(len(own))
+    in_rate = wanted.mix[categories.post_stratum] > 0  # (categories, rates)
+    for used in {column.tobytes(): column for column in in_rate.T}.values():
+        rates = (in_rate == used[:, None]).all(axis=0)
+        in_whole_set[rates] = intraclass(clusters.everyone, categories, wanted.success[:, rates], used)
+    # A group's subjects may be more alike than others', which all its expressions show better than one.
+    everywhere = np.ones(len(categories), bool)
+    in_group = [intraclass(each, categories, wanted.success, everywhere) for each in clusters.by_group]
+
+    implied = 1 + in_whole_set[:, None] * pairs_per_image
+    blended = (freedom * own + POOLED_FREEDOM * implied) / (freedom + POOLED_FREEDOM)
+    return np.maximum(blended, 1 + np.column_stack(in_group) * pairs_per_image)
+
+
+def intraclass(
+    images: sparse.csc_array, categories: Categories, success: np.ndarray, used: np.ndarray
+) -> np.ndarray:
+    """r in (R6): the correlation between two images of one subject. A subject weighs as its images do, and
+    not as their square.
+
+    Parameters
+    ----------
+    images : sparse (subjects, categories)
+        Each subject's number of images.
+    categories : Categories
+    success : (categories, rates)
+    used : (categories,)
+        Only these categories' images count.
+
+    Returns
+    -------
+    (rates,)
+    """
+    counts = images.sum(axis=0)[:, None]
+    sizes, successes = (categories.sum_by_post_stratum(each) for each in (counts, counts * success))
+    residual = (success - (successes / np.maximum(sizes, 1))[categories.post_stratum])[used]
+
+    images = images[:, np.flatnonzero(used)]
+    over_size = 1 / np.maximum(images.sum(axis=1), 1)  # (subjects,)
+    # Over subjects, each divided by its size: the square of its residuals' sum, and the sum of their squares.
+    squared_sums = (residual * ((images.T @ images.multiply(over_size[:, None])) @ residual)).sum(axis=0)
+    summed_squares = (images.T @ over_size) @ residual**2
+    if_alike = counts[used, 0] @ residual**2 - summed_squares
+    return np.clip((squared_sums - summed_squares) / np.maximum(if_alike, np.sqrt(TINY)), 0, 1)

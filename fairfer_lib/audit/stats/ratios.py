@@ -1,0 +1,143 @@
+"""Step 3 of the estimator: each group's rate, a post-stratified ratio, and its linearised variance.
+
+Tags such as (R1) are formulas in the manual's ``statistics.md``. An axis called *outcomes* has the failures
+first and then the successes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fairfer_lib.audit.stats.totals import Totals, sum_over_subjects
+from fairfer_lib.audit.stats.weights import TINY
+
+
+class Definitions(NamedTuple):
+    """Which rates are wanted.
+
+    Attributes
+    ----------
+    success : (categories, rates)
+        The outcome y.
+    mix : (post-strata, rates)
+        The weights m. Each rate's sum to 1.
+    """
+
+    success: np.ndarray
+    mix: np.ndarray
+
+
+class Sums(NamedTuple):
+    """The totals of each rate's failures and successes. An axis of length 1 is the same for every group.
+
+    Attributes
+    ----------
+    weights, squares : (outcomes, post-strata, rates, groups)
+        The sums of z and of its square.
+    images, expansion : (outcomes, post-strata, rates, 1)
+        The number of images of all groups, and their mean expansion weight.
+    mix : (post-strata, rates, 1)
+    """
+
+    weights: np.ndarray
+    squares: np.ndarray
+    images: np.ndarray
+    expansion: np.ndarray
+    mix: np.ndarray
+
+    @property
+    def domain_sizes(self) -> np.ndarray:
+        """(post-strata, rates, groups): the estimated number of images N in (R1), and at least 1."""
+        return np.maximum(self.weights.sum(axis=0), 1)
+
+    @property
+    def image_weight(self) -> np.ndarray:
+        """(post-strata, rates, groups): c = m / N in (R1), which is what one success adds to the rate."""
+        return self.mix / self.domain_sizes
+
+
+def sum_outcomes(totals: Totals, wanted: Definitions) -> Sums:
+    """The last of the groups is the unknown one."""
+    outcome = np.stack([~wanted.success, wanted.success], axis=1)[
+        ..., None
+    ]  # (categories, outcomes, rates, 1)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return totals.categories.sum_by_post_stratum(outcome * values[:, None, None]).swapaxes(0, 1)
+
+    images = total(totals.images[:, None])
+    expansion = np.maximum(total(totals.expansions[:, None]) / np.maximum(images, 1), 1)
+    return Sums(total(totals.weights), total(totals.squares), images, expansion, wanted.mix[..., None])
+
+
+def ratio_estimate(sums: Sums) -> np.ndarray:
+    """(R1), as (rates, groups)."""
+    return np.clip((sums.image_weight * sums.weights[1]).sum(axis=0), 0, 1)
+
+
+def trial_weights(sums: Sums) -> np.ndarray:
+    """(R2), as (outcomes, rates, groups): what one independent failure, and one success, adds to the rate.
+
+    It is the variance of a total over that total, as for a Poisson count. One further label is counted, since
+    the next may show what none has yet: a rare group's hit, or a guess that is wrong.
+    """
+    rate, image_weight = ratio_estimate(sums), sums.image_weight
+    n_labels = sums.images / sums.expansion
+    further_label = np.maximum(sums.mix, n_labels / np.maximum(n_labels.sum(axis=0), 1))  # q
+    label_weight = image_weight * sums.expansion
+    variance = (image_weight**2 * sums.squares + further_label * label_weight**2).sum(axis=1)
+    total = np.array([1 - rate, rate]) + (further_label * label_weight).sum(axis=1)
+    return variance / total
+
+
+def stratification_gain(sums: Sums) -> np.ndarray:
+    """Gamma in (R3), as (rates, groups): the variance about one common rate, over that about each
+    post-stratum's own, which is the one that an average has."""
+    own_rate = (sums.images[1] + 1) / (sums.images.sum(axis=0) + 2)  # (post-strata, rates, 1)
+    common_rate = (sums.mix * own_rate).sum(axis=0)
+
+    def variance_about(rate: np.ndarray) -> np.ndarray:
+        squared_residuals = sums.squares[0] * rate**2 + sums.squares[1] * (1 - rate) ** 2
+        return (sums.image_weight**2 * squared_residuals).sum(axis=0) + TINY**2
+
+    return variance_about(common_rate) / variance_about(own_rate)
+
+
+class Binomial(NamedTuple):
+    """The binomial sample that is as precise as a weighted rate. Each array is (rates, groups).
+
+    ``weight_ratio`` is a success's weight over a failure's. ``trials_if_all_labelled`` serves the advice.
+    """
+
+    estimate: np.ndarray
+    trials: np.ndarray
+    weight_ratio: np.ndarray
+    trials_if_all_labelled: np.ndarray
+
+
+def effective_sample(sums: Sums) -> Binomial:
+    """(R3): the effective sample size, before repeated subjects are allowed for."""
+    rate, gain = ratio_estimate(sums), stratification_gain(sums)
+    failure_weight, success_weight = trial_weights(sums)
+    trials = gain * (rate / success_weight + (1 - rate) / failure_weight)
+    if_all_labelled = gain / (sums.image_weight * sums.mix).sum(axis=0)
+    return Binomial(rate, trials, success_weight / failure_weight, if_all_labelled)
+
+
+def influence(totals: Totals, wanted: Definitions, sums: Sums) -> np.ndarray:
+    """u in (R4), as (categories, rates, groups + 1): what one unit of weight adds to the rate's error."""
+    post_stratum = totals.categories.post_stratum
+    own_rate = sums.weights[1] / sums.domain_sizes
+    return sums.image_weight[post_stratum] * (wanted.success[..., None] - own_rate[post_stratum])
+
+
+def covariance(totals: Totals, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(R4), as (rates, groups + 1, groups + 1): the CR2 covariance of two rates, given their influences."""
+    return sum_over_subjects(totals.cross_products, first, second)
+
+
+def correlation(covariances: np.ndarray) -> np.ndarray:
+    """Rho in (R4), from and to (rates, n, n). A rate that does not vary is correlated with no other."""
+    error = np.sqrt(np.maximum(np.einsum("rgg->rg", covariances), TINY**2))
+    found = np.clip(covariances / (error[:, :, None] * error[:, None, :]), -1, 1)
+    return np.where(np.eye(found.shape[1], dtype=bool), 1, found)
