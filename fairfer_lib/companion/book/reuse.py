@@ -15,9 +15,11 @@ from nbformat import NotebookNode
 from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
 from fairfer_lib.companion import RECORDED, STUDIES
 from fairfer_lib.companion.book.chapters import tagged
+from fairfer_lib.companion.study.file import StudyFile
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.models.loaders.kinds import source_fingerprint
-from fairfer_lib.models.spec import read_model_file
+from fairfer_lib.models.loaders.downloads import current_version
+from fairfer_lib.models.loaders.kinds import downloads, source_fingerprint
+from fairfer_lib.models.spec import ModelSpec, read_model_file
 
 VERSION = 1
 SOURCE_FOLDERS = [Path(__file__).parents[2], RECORDED, STUDIES]
@@ -92,16 +94,31 @@ def _environment() -> list[Any]:
 
 
 def _study_files(study: Study) -> list[Any]:
-    """The study, the notes on its sets, its models' weights, and each other file that it names."""
+    """The study, the notes on its sets, its models' own and published weights, and each file that it names."""
     values = study.file.model_dump(mode="json")
     # Unlike Path.is_file, this allows for text that is too long to be a path.
     files = {text: study.data / text for text in _texts(values) if os.path.isfile(study.data / text)}  # noqa: PTH113
-    models = filter(None, (study.file.model, study.file.probe_model))
+    models = [read_model_file(study.data / at) for at in (study.file.model, study.file.probe_model) if at]
     return [
         json.dumps(values),  # As text, because the order of probes and attributes matters.
         [study.images(name).notes for name in study.file.sources()],
-        [source_fingerprint(read_model_file(study.data / file)) for file in models],
+        [source_fingerprint(model) for model in models],
+        [current_version(at) for model in (*models, *_pretrained(study.file)) for at in downloads(model)],
         {text: file_fingerprint(path) for text, path in files.items()},
+    ]
+
+
+def _pretrained(file: StudyFile) -> list[ModelSpec]:
+    """The published weights that the study's training starts from."""
+    recipes = [file.second_model, file.attribute_classifier]
+    if file.training:
+        own = file.training.recipe
+        others = (own.model_copy(update={"architecture": each.architecture}) for each in file.architectures)
+        recipes += [own, *others]
+    return [
+        ModelSpec(architecture=recipe.architecture, pretrained=True, classes=())
+        for recipe in recipes
+        if recipe and recipe.pretrained
     ]
 
 
