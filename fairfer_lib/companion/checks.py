@@ -45,9 +45,8 @@ def check(exercise: str, answer: Any) -> None:
             given = answer(
                 *(np.array(value) if isinstance(value, list) else value for value in case["arguments"])
             )
-            context = (
-                f"Called with {', '.join(map(str, case['arguments']))}, your function returned {given}. "
-            )
+            arguments = ", ".join(map(str, case["arguments"])) or "no arguments"
+            context = f"Called with {arguments}, your function returned {given}. "
         _refuse_blank(given, key)
         if not _matches(given, case["answer"]):
             advice = [
