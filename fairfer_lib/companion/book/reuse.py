@@ -94,7 +94,7 @@ def _environment() -> list[Any]:
 
 
 def _study_files(study: Study) -> list[Any]:
-    """The study, the notes on its sets, its models' own and published weights, and each file that it names."""
+    """The study, the notes on its sets, its models' own and published weights, and its other files."""
     values = study.file.model_dump(mode="json")
     # Unlike Path.is_file, this allows for text that is too long to be a path.
     files = {text: study.data / text for text in _texts(values) if os.path.isfile(study.data / text)}  # noqa: PTH113
