@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairfer_lib import Audit, choose_labels
 from fairfer_lib._utils.missing import CANNOT_TELL
+from fairfer_lib.audit.measures.face_labels import FaceLabels
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.data.manifest import Manifest
 
@@ -224,7 +225,9 @@ def asked(table: pd.DataFrame, rounds: np.ndarray, budget: int, seed: int) -> np
 
 @cache
 def _template() -> Inputs:
-    return Audit(Population().draw(np.random.default_rng(0)).drop(columns="answer")).inputs
+    return Audit(
+        Population().draw(np.random.default_rng(0)).drop(columns="answer"), attributes=["group"]
+    ).inputs
 
 
 def audited(table: pd.DataFrame, rounds: np.ndarray | None = None, **options: Any) -> Audit:
@@ -233,8 +236,10 @@ def audited(table: pd.DataFrame, rounds: np.ndarray | None = None, **options: An
     It skips only the reading of the table and the sheets, which would take most of a benchmark's time.
     """
     answers = table["answer"] if rounds is None else table["answer"].where(rounds > 0)
-    unsure = pd.DataFrame({"group": answers == CANNOT_TELL})
-    test = Manifest(table.assign(group=answers.mask(unsure["group"])).drop(columns="answer"))
-    marks = pd.DataFrame({"group": 0 if rounds is None else rounds}, table.index)
-    sets = replace(_template().sets, test=test, no_group=unsure, cannot_tell=unsure, rounds=marks)
+    unsure = answers == CANNOT_TELL
+    test = Manifest(table.assign(group=answers.mask(unsure)).drop(columns="answer"))
+    labels = FaceLabels.of(
+        test.table["group"].notna(), cannot_tell=unsure, rounds=0 if rounds is None else rounds
+    )
+    sets = replace(_template().sets, test=test, labels={"group": labels})
     return Audit.of({"model": replace(_template(), sets=sets, **options)})

@@ -9,6 +9,7 @@ import pandas as pd
 from fairfer_lib._utils.errors import UnavailableError
 from fairfer_lib.audit.measures import gaps, groups
 from fairfer_lib.audit.measures.attributes import groups_in
+from fairfer_lib.audit.measures.face_labels import LabelState
 from fairfer_lib.audit.measures.inputs import Inputs, remembered
 from fairfer_lib.audit.measures.registry import rows_of
 from fairfer_lib.audit.stats import agreement
@@ -157,7 +158,7 @@ def _found(inputs: Inputs, attribute: str) -> Conclusion:
         attribute,
         labels=count(groups.answered(inputs, attribute)),
         images=count(True),
-        cannot_tell=count(inputs.sets.cannot_tell.get(attribute, False)),
+        cannot_tell=count(inputs.sets.labels[attribute].state == LabelState.CANNOT_TELL),
         non_random=count(groups.non_random(inputs, attribute)),
         rounds=len(groups.looks(inputs, attribute)),
         estimator=pairs["estimator"].iloc[0] if measurable else "",
@@ -173,7 +174,7 @@ def _unseen(inputs: Inputs, attribute: str) -> list[str]:
     """The groups that labellers could choose from and never did, which may be among the unlabelled faces."""
     probes = [each for each in inputs.sets.probes.values() if attribute in each.table]
     chosen = (
-        inputs.sets.rounds[attribute].any()
+        inputs.sets.labels[attribute].round.any()
         and not groups.answered(inputs, attribute)[inputs.accuracy.scored].all()
     )
     seen = groups.labelled_set(inputs, attribute).groups.names

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.file_kinds import IMAGE, kind_of
 from fairfer_lib._utils.limits import MAX_PIXELS
 from fairfer_lib._utils.wording import counted, refuse_all
-from fairfer_lib.data.file_kinds import IMAGE, kind_of
 
 _TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down or crop it to the face"
 _UNREADABLE = (OSError, SyntaxError, ValueError, EOFError, Image.DecompressionBombError)

@@ -1,5 +1,6 @@
 """The two tables that flow through the library: images with labels, and the same with embeddings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -21,11 +22,14 @@ class Manifest:
 
     ``table`` has ``path`` (absolute) and any of ``expression``, ``subject``, ``split``, the face box,
     predictions and attribute columns; a table of predictions or embeddings may lack ``path``. Labels are
-    text, and a missing one is NA. ``notes`` says, in sentences for the user, what was left out or repaired.
+    text, and a missing one is NA. ``notes`` says, in sentences for the user, what was left out or repaired,
+    and ``caveats`` what limits the answer. ``uncounted`` gives the number of rows left out for each reason.
     """
 
     table: pd.DataFrame
     notes: tuple[str, ...] = ()
+    uncounted: Mapping[str, int] = field(default_factory=dict)
+    caveats: tuple[str, ...] = ()
 
     @property
     def attributes(self) -> list[str]:
@@ -43,6 +47,14 @@ class Manifest:
     def select(self, rows: Any) -> Self:
         """The rows picked by a mask or by positions."""
         return replace(self, table=self.table.iloc[np.asarray(rows)].reset_index(drop=True))
+
+    def without(self, rows: Any, reason: str) -> Self:
+        """Without the rows that a mask picks, which are counted under ``reason``."""
+        rows = np.asarray(rows, bool)
+        if not rows.any():
+            return self
+        count = self.uncounted.get(reason, 0) + int(rows.sum())
+        return replace(self.select(~rows), uncounted={**self.uncounted, reason: count})
 
     def noted(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))

@@ -109,7 +109,7 @@ def one_split(images: Manifest, name: str, split: str | None) -> Manifest:
         return images
     split = canonical_split(split)
     require_split(split, found, Path(name))
-    return _keep(images, splits.isin([split]), f"outside the {split} split (see --split)")
+    return _keep(images, splits.isin([split]), "in another split", f"outside the {split} split (see --split)")
 
 
 def with_expressions(images: Manifest, name: str, wanted: Sequence[str] | None = None) -> Manifest:
@@ -120,12 +120,12 @@ def with_expressions(images: Manifest, name: str, wanted: Sequence[str] | None =
         found = some_of(sorted(shown.dropna().unique()), 10) or "none"
         raise InputError(f"{name} needs images labelled with at least two expressions, and has {found}.")
     others = some_of(sorted(shown[~kept].dropna().unique()), 10)
-    return _keep(
-        images, kept, f"whose expression is {others} or missing" if others else "with no expression label"
-    )
+    if others:
+        return _keep(images, kept, "another expression, or none", f"whose expression is {others} or missing")
+    return _keep(images, kept, "no expression", "with no expression label")
 
 
-def _keep(images: Manifest, kept: pd.Series, others: str) -> Manifest:
+def _keep(images: Manifest, kept: pd.Series, reason: str, others: str) -> Manifest:
     if kept.all():
         return images
-    return images.select(kept).noted(f"Left out {counted((~kept).sum(), 'image')} {others}.")
+    return images.without(~kept, reason).noted(f"Left out {counted((~kept).sum(), 'image')} {others}.")

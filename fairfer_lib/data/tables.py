@@ -20,9 +20,9 @@ from bs4 import UnicodeDammit
 
 from fairfer_lib._utils.containers import as_series, check_same_order
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.file_kinds import kind_of
 from fairfer_lib._utils.missing import MISSING
 from fairfer_lib._utils.wording import counted, refuse_all, some_of
-from fairfer_lib.data.file_kinds import kind_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))

@@ -60,7 +60,8 @@ def follow(run, printed):
 
 
 def rounds(answers, **options):
-    return Audit("table.csv", answers=answers, **options).inputs.sets.rounds
+    labels = Audit("table.csv", answers=answers, **options).inputs.sets.labels
+    return pd.DataFrame({name: each.round for name, each in labels.items()})
 
 
 @pytest.mark.slow

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_GROUPS
 from fairfer_lib._utils.wording import counted, some_of
+from fairfer_lib.audit.measures.face_labels import FaceLabels
 from fairfer_lib.data.answers import Answers, Sheet
 from fairfer_lib.data.labels import (
     CANNOT_TELL,
@@ -99,8 +101,8 @@ def grouped(
     parts: Mapping[str, list[str]],
     groupings: Mapping[str, Grouping],
     given: Answers | None = None,
-) -> tuple[Manifest, pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """The set with harmonised groups and their intersections, and the three tables of ``Sets``."""
+) -> tuple[Manifest, dict[str, FaceLabels]]:
+    """The set with harmonised groups and their intersections, and the state of each attribute's labels."""
     names, answers = harmonised_names(images, groupings), given.labels if given else pd.DataFrame()
     present = {key: columns for key, columns in parts.items() if set(columns) <= {*names, *answers}}
     # The test set may have half of an intersection, and be about to get the other half from a labeller.
@@ -108,38 +110,48 @@ def grouped(
     used = dict.fromkeys(column for columns in wanted for column in columns if column in (*names, *answers))
     if unused := [column for column in names if column not in used]:
         images = images.noted(f"Columns that were not audited: {some_of(unused, 20)}.")
-    no_group, cannot_tell, rounds, random = (pd.DataFrame(index=images.table.index) for _ in range(4))
+    labels, random = {}, {}
     try:
         for column in used:
-            answered = pd.Series(False, images.table.index)
-            if column in names:
-                answered = images.table[column_of(images, column, groupings.get(column))].notna()
-                images = harmonise(images, column, groupings.get(column))
-            rounds[column], random[column] = 0, False
-            if given and column in answers:
-                rounds[column] = given.rounds[column].mask(answered, 0)
-                random[column] = given.rounds[column] > 0
-                images, answered = _with_answers(images, answers[column]), answered | answers[column].notna()
-            random[column] |= answered.all()
-            if (unsure := images.table[column].isin([CANNOT_TELL])).any():
-                table = images.table.assign(**{column: images.table[column].mask(unsure)})
-                note = (
-                    f"{column}: “{CANNOT_TELL}” for {counted(unsure.sum(), 'image')}, which are in no group."
-                )
-                images = replace(images, table=table).noted(note)
-            no_group[column], cannot_tell[column] = answered & images.table[column].isna(), unsure
+            images, labels[column] = _labelled(images, column, column in names, groupings.get(column), given)
+            chosen = given.rounds[column].to_numpy() > 0 if given and column in answers else False
+            random[column] = np.full(len(images), labels[column].answered.all()) | chosen
         for attribute, columns in present.items():
             if len(columns) > 1:
                 first, *others = (images.table[column].astype("string") for column in columns)
                 table = images.table.assign(**{attribute: first.str.cat(others, sep=" × ")})
                 images = harmonise(replace(images, table=table), attribute, Grouping())
-                for marks in no_group, cannot_tell, rounds:
-                    marks[attribute] = marks[columns].max(axis=1)
-                # A chosen face that has the other label only because it was at hand is not a random one.
-                rounds[attribute] *= random[columns].all(axis=1)
+                # A chosen face whose other label came with the set, for only some faces, is not a random one.
+                all_random = np.all([random[column] for column in columns], axis=0)
+                labels[attribute] = FaceLabels.of_intersection([labels[each] for each in columns], all_random)
     except InputError as error:
         raise InputError(f"{name}: {error} Regroup with --groups, or choose with --attribute.") from None
-    return images, no_group, cannot_tell, rounds
+    unlabelled = FaceLabels.of(np.zeros(len(images), bool))
+    names = [*parts, *(column for columns in parts.values() for column in columns)]
+    return images, dict.fromkeys(names, unlabelled) | labels
+
+
+def _labelled(
+    images: Manifest, column: str, in_set: bool, grouping: Grouping | None, given: Answers | None
+) -> tuple[Manifest, FaceLabels]:
+    """The set with one column regrouped and filled in from the answers, and the state of its labels."""
+    answered, rounds, dropped = pd.Series(False, images.table.index), pd.Series(0, images.table.index), {}
+    if in_set:
+        published = images.table[column_of(images, column, grouping)]
+        images = harmonise(images, column, grouping)
+        answered = published.notna()
+        dropped = published[images.table[column].isna()].value_counts().sort_index().to_dict()
+    if given and column in given.labels:
+        rounds = given.rounds[column].mask(answered, 0)
+        images = _with_answers(images, given.labels[column])
+        answered |= given.labels[column].notna()
+    if (unsure := images.table[column].isin([CANNOT_TELL])).any():
+        table = images.table.assign(**{column: images.table[column].mask(unsure)})
+        note = f"{column}: “{CANNOT_TELL}” for {counted(unsure.sum(), 'image')}, which are in no group."
+        images = replace(images, table=table).noted(note)
+    return images, FaceLabels.of(
+        images.table[column].notna(), cannot_tell=unsure, answered=answered, rounds=rounds, dropped=dropped
+    )
 
 
 def _with_answers(images: Manifest, answers: pd.Series) -> Manifest:

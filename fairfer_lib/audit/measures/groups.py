@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError, UnavailableError
 from fairfer_lib._utils.files import fingerprint
+from fairfer_lib.audit.measures.face_labels import LabelState
 from fairfer_lib.audit.measures.inputs import Inputs, labels_of, ordered, remembered
 from fairfer_lib.audit.stats.cells import Cells
 from fairfer_lib.audit.stats.group_rates import (
@@ -40,10 +41,7 @@ def scored(models: Sequence[Inputs]) -> tuple[pd.DataFrame, pd.DataFrame]:
 @remembered
 def answered(inputs: Inputs, attribute: str) -> pd.Series:
     """Which test images have a label, counting "cannot tell" and groups that were dropped."""
-    test = inputs.sets.test.table
-    if attribute not in test:
-        return pd.Series(False, test.index)
-    return test[attribute].notna() | inputs.sets.no_group[attribute]
+    return pd.Series(inputs.sets.labels[attribute].answered, inputs.sets.test.table.index)
 
 
 def signature(inputs: Inputs) -> str:
@@ -100,7 +98,7 @@ def non_random(inputs: Inputs, attribute: str) -> pd.Series:
         return known & False
     if set(inputs.sets.chosen_for) - {signature(each) for each in inputs.compared_with}:
         return known
-    return known & (inputs.sets.rounds[attribute] == 0)
+    return known & (inputs.sets.labels[attribute].round == 0)
 
 
 @remembered
@@ -110,7 +108,7 @@ def looks(inputs: Inputs, attribute: str) -> list[float]:
     known = answered(inputs, attribute).to_numpy() & scored
     if not known.any():
         return []
-    shares = np.bincount(inputs.sets.rounds[attribute].to_numpy()[known]).cumsum() / scored.sum()
+    shares = np.bincount(inputs.sets.labels[attribute].round[known]).cumsum() / scored.sum()
     return list(shares[0 if inputs.random_labels and shares[0] else 1 :])
 
 
@@ -134,8 +132,9 @@ def labelled_set(inputs: Inputs, attribute: str, *others: Inputs) -> LabelledSet
     """An attribute's labels, with this model's predictions and then those of the ``others``."""
     rows, cells = cells_of(inputs, *others)
     groups = labels_of(inputs.test.table[attribute].take(rows))
-    marks = answered(inputs, attribute), inputs.sets.cannot_tell[attribute], non_random(inputs, attribute)
-    known, unsure, loose = (each.to_numpy(bool)[rows] for each in marks)
+    labels = inputs.sets.labels[attribute].select(rows)
+    known, unsure = labels.answered, labels.state == LabelState.CANNOT_TELL
+    loose = non_random(inputs, attribute).to_numpy(bool)[rows]
     codes = np.select([groups.codes >= 0, unsure, known], [groups.codes, UNSURE, OUTSIDE], UNLABELLED)
     chances = None
     if (

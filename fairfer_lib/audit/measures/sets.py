@@ -1,7 +1,7 @@
 """The sets and groups of an audit, read and checked before any image is embedded."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_CLASSES
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.audit.measures.attributes import attribute_parts, choices_of, grouped, with_two_groups
+from fairfer_lib.audit.measures.face_labels import FaceLabels
 from fairfer_lib.data.answers import open_sheets, read_answers
 from fairfer_lib.data.labels import (
     Grouping,
@@ -31,11 +32,10 @@ from fairfer_lib.models.encoders import Encoder, training_images
 class Sets:
     """In an attribute's column, a face that belongs to no group is missing, like one that has no label.
 
-    Three tables, with a row for each test face and a column for each attribute, tell them apart. ``no_group``
-    marks "cannot tell" and the groups that were dropped, and ``cannot_tell`` the first of these. ``rounds``
-    has the round of ``fairfer label`` that asked about the face, or 0. ``attributes`` gives the columns that
-    each is made of, and ``chosen_for`` names the models for which the faces were chosen.
-    ``choices`` has the groups that an answer may name, for each of those columns.
+    ``labels`` tells them apart, for each attribute. ``attributes`` gives the columns that each is made of,
+    and ``choices`` the groups that an answer may name, for each of those columns. ``chosen_for`` names the
+    models for which the labelled faces were chosen. ``guessed`` has the attributes whose groups are a
+    model's guesses. ``subjects_known`` is false if the user's table did not say who is shown.
     """
 
     test_name: str
@@ -43,11 +43,21 @@ class Sets:
     probes: Mapping[str, Manifest]
     attributes: Mapping[str, list[str]]
     predictions: Mapping[str, str]
-    no_group: pd.DataFrame
-    cannot_tell: pd.DataFrame
-    rounds: pd.DataFrame
+    labels: Mapping[str, FaceLabels]
     chosen_for: Sequence[str] = ()
     choices: Mapping[str, list[str]] = field(default_factory=dict)
+    guessed: Collection[str] = ()
+    subjects_known: bool = True
+
+    @property
+    def uncounted(self) -> Mapping[str, int]:
+        """How many rows of the user's test set are not in ``test``, for each reason."""
+        return self.test.uncounted
+
+    @property
+    def caveats(self) -> Sequence[str]:
+        """Sentences that must stand beside the answer."""
+        return self.test.caveats
 
     def with_rows(self, test: Any, probes: Mapping[str, Any]) -> "Sets":
         rows = np.arange(len(self.test)) if test is None else np.asarray(test)
@@ -58,9 +68,7 @@ class Sets:
                 name: each.select(probes[name]) if name in probes else each
                 for name, each in self.probes.items()
             },
-            no_group=self.no_group.iloc[rows].reset_index(drop=True),
-            cannot_tell=self.cannot_tell.iloc[rows].reset_index(drop=True),
-            rounds=self.rounds.iloc[rows].reset_index(drop=True),
+            labels={name: each.select(rows) for name, each in self.labels.items()},
         )
 
     def unseen_by(self, *encoders: Encoder | None) -> "Sets":
@@ -68,7 +76,8 @@ class Sets:
         if not (learnt := training_images(self.test, encoders)).any():
             return self
         note = f"Left out {counted(int(learnt.sum()), 'test image')} that the model was trained on."
-        return replace(self, test=self.test.noted(note)).with_rows(~learnt, {})
+        test = self.test.without(learnt, "the model was trained on them").noted(note)
+        return replace(self.with_rows(~learnt, {}), test=test)
 
 
 def read_sets(
@@ -108,6 +117,7 @@ def read_sets(
     probe_sets = {name: open_set(source, name, classes, excluded) for name, source in sources.items()}
     asked = [*groupings, *"+".join(attributes).split("+")]
     asked += [name for grouping in groupings.values() for name in grouping.column]
+    subjects_known = "subject" in test_set.table and bool(test_set.table["subject"].notna().any())
     test_set = with_subjects(test_set, test_name, asked)
     probe_sets = {name: with_subjects(each, name, asked, pixels=False) for name, each in probe_sets.items()}
     sets = [test_set, *probe_sets.values()]
@@ -138,20 +148,17 @@ def read_sets(
     columns = dict.fromkeys(column for each in parts.values() for column in each)
     choices = {name: choices_of(name, probe_sets, groupings, ask or {}, sheets) for name in columns}
     given = read_answers(sheets, test_set, choices)
-    test_set, no_group, cannot_tell, rounds = grouped(
-        test_set.noted(*given.notes), test_name, parts, groupings, given
-    )
+    test_set, states = grouped(test_set.noted(*given.notes), test_name, parts, groupings, given)
     return Sets(
         test_name,
         test_set,
         probe_sets,
         parts,
         predictions,
-        no_group,
-        cannot_tell,
-        rounds,
+        states,
         given.chosen_for,
         choices,
+        subjects_known=subjects_known,
     )
 
 

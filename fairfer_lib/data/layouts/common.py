@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.file_kinds import HEIC_ADVICE
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.columns import canonical_split
-from fairfer_lib.data.file_kinds import HEIC_ADVICE
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.tables import TABLE_SUFFIXES, Table
 

@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.data.file_kinds import IMAGE, ZIP, kind_of
+from fairfer_lib._utils.file_kinds import IMAGE, ZIP, kind_of
 
 PYTORCH = "a PyTorch checkpoint: name it with 'checkpoint', beside its architecture"
 SAFETENSORS = "a safetensors checkpoint: name it with 'checkpoint', beside its architecture"
