@@ -121,6 +121,19 @@ def test_other_prompts_on_the_audited_encoder_are_no_second_opinion(zero_shot, i
         assert audit.probe_expressions("probe")[0] == source
 
 
+def test_an_encoder_alone_guesses_groups(zero_shot, images, spec, tmp_path):
+    images.table.drop(columns="home").to_csv(tmp_path / "test.csv", index=False)
+    audit = Audit(
+        tmp_path / "test.csv",
+        tmp_path / "labels.csv",
+        spec,
+        group_model=zero_shot(classes=[]),
+        attributes=["home"],
+        controls=False,
+    )
+    assert "guesses from the group model" in set(audit.table["estimator"])
+
+
 def test_a_second_run_imports_no_torch(folders, images, tmp_path):
     file = tmp_path / "model.yml"
     file.write_text(f"transformers: {folders['clip']}\nprompts: {{smile: a smile, no_smile: a frown}}\n")
