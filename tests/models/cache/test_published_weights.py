@@ -1,6 +1,7 @@
 """After a publisher replaces a model's weights, the cache does not answer for the old ones."""
 
 import hashlib
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -24,6 +25,8 @@ class HubRequest(BaseHTTPRequestHandler):
     """Serves the files of the server's ``folder`` as the newest commit of every repository."""
 
     def do_HEAD(self):
+        if not self.server.folder.exists():  # The hub is out of reach.
+            return b""
         files = {file.name: file.read_bytes() for file in sorted(self.server.folder.iterdir())}
         content = files.get(self.path.rpartition("/")[2])
         self.send_response(404 if content is None else 200)
@@ -103,8 +106,10 @@ def test_a_hub_model_that_is_updated(images, published, computed, loads, monkeyp
     assert not np.allclose(new.embeddings, old.embeddings)
 
     loads.clear()
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    np.testing.assert_array_equal(embed(images, spec).embeddings, new.embeddings)
+    shutil.rmtree(published)
+    for told in False, True:
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", told)
+        np.testing.assert_array_equal(embed(images, spec).embeddings, new.embeddings)
     assert not loads
 
 

@@ -131,7 +131,7 @@ def test_an_encoder_alone_guesses_groups(zero_shot, images, spec, tmp_path):
         attributes=["home"],
         controls=False,
     )
-    assert "guesses from the group model" in set(audit.table["estimator"])
+    assert "guesses from the group model" in set(audit.measure("guessed_deo")["estimator"])
 
 
 def test_a_second_run_imports_no_torch(folders, images, tmp_path):
