@@ -110,18 +110,21 @@ def use_fastest_layout(module: torch.nn.Module, inputs: torch.Tensor) -> torch.m
     """
 
     def answer(layout: torch.memory_format) -> torch.Tensor:
-        convert_conv2d_weight_memory_format(module, layout)
         result = module(inputs.clone(memory_format=layout))
         return result if torch.is_tensor(result) else result[0]
 
     # On MPS, batch norm's gradients are wrong with the channels last (pytorch/pytorch 175189 and 181411).
-    if inputs.device.type != "mps":
-        with full_precision():
-            expected = answer(torch.contiguous_format)
-            with suppress(RuntimeError):
-                if (answer(torch.channels_last) - expected).norm() <= LAYOUT_ROUNDING * expected.norm():
-                    return torch.channels_last
-    convert_conv2d_weight_memory_format(module, torch.contiguous_format)
+    if inputs.device.type == "mps":
+        return torch.contiguous_format
+    as_they_were = {weights: weights.data for weights in module.parameters()}
+    with full_precision():
+        expected = answer(torch.contiguous_format)
+        with suppress(RuntimeError):
+            convert_conv2d_weight_memory_format(module, torch.channels_last)
+            if (answer(torch.channels_last) - expected).norm() <= LAYOUT_ROUNDING * expected.norm():
+                return torch.channels_last
+    for weights, data in as_they_were.items():
+        weights.data = data
     return torch.contiguous_format
 
 

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import tracemalloc
 from itertools import combinations
 
@@ -10,11 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import brentq
-from sklearn.metrics.pairwise import cosine_similarity
+from scipy.spatial.distance import cdist
 
-from benchmarks.designs import World
-from fairfer_lib import dia
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.core import dia
 
 COLUMNS = [
     "expression",
@@ -46,7 +43,7 @@ def inputs(seed=0, sizes=(12, 20, 30), width=5, shift=0.0):
 def literal_scores(data, expression, group):
     """Each probe image's mean cosine with the expression's test images, from all pairs."""
     test = data["test_embeddings"][data["expressions"] == expression]
-    return cosine_similarity(test, data["probe_embeddings"][data["groups"] == group]).mean(axis=0)
+    return 1 - cdist(test, data["probe_embeddings"][data["groups"] == group], "cosine").mean(axis=0)
 
 
 @settings(max_examples=30, deadline=None, derandomize=True)
@@ -118,16 +115,6 @@ def test_interval_is_banerjees_when_the_test_set_has_no_spread():
         sides = (literal_scores(data, row.expression, name) for name in (row.reference, row.group))
         margin = np.hypot(*(stats.t.ppf(0.95, len(x) - 1) * stats.sem(x) for x in sides))
         assert (row.ci_low, row.ci_high) == pytest.approx((row.estimate - margin, row.estimate + margin))
-
-
-def test_chance_in_the_test_sets_mix_is_no_finding_for_the_corrected_rule():
-    rng, alarms = np.random.default_rng(0), []
-    for seed in range(400):
-        (z, test), (z_probe, probe) = World(test=140, probe=1000).draw(rng)
-        table = dia(z, test["expression"], z_probe, probe["group"], n_permutations=99, seed=seed)
-        alarms.append((table[["p_corrected", "p_paper"]] <= 0.05).any())
-    corrected, paper = np.mean(alarms, axis=0)
-    assert corrected <= 0.07 and paper > 0.88
 
 
 def test_copies_of_a_subjects_image_add_no_evidence():
@@ -243,8 +230,3 @@ def test_series_are_read_by_position():
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(InputError, match=message):
         dia(**inputs() | change)
-
-
-def test_the_statistics_do_not_import_torch():
-    program = "import sys; from fairfer_lib import deo, dia, ieat; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -2,16 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.metrics.pairwise import cosine_similarity
+from scipy.spatial.distance import cdist
 
-from fairfer_lib import ieat
+from fairfer_lib.core import ieat
 
 
 def test_equals_the_literal_definition_and_scipys_exact_test():
     x, y, a, b = (np.random.default_rng(size).normal(size=(size, 6)) for size in (5, 7, 4, 3))
-    first, second = (
-        cosine_similarity(w, a).mean(axis=1) - cosine_similarity(w, b).mean(axis=1) for w in (x, y)
-    )
+    first, second = (cdist(w, b, "cosine").mean(axis=1) - cdist(w, a, "cosine").mean(axis=1) for w in (x, y))
     exact = stats.permutation_test([first, second], lambda u, v: u.mean() - v.mean(), alternative="greater")
     result = ieat(x, y, a, b)
     assert result.effect_size == pytest.approx(

@@ -1,4 +1,4 @@
-"""What only a real GPU can show. ``FAIRFER_DEVICE=cuda pytest tests/models`` runs the rest on it too."""
+"""What only a real GPU can show. ``FAIRFER_DEVICE=cuda pytest tests/core tests/models`` runs more on it."""
 
 import gc
 import shutil

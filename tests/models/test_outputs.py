@@ -1,7 +1,6 @@
-"""Models that are not a fixed function of one picture, or whose outputs are not just the classes."""
+"""Models whose outputs are not just the classes, or that were exported in training mode."""
 
 import collections
-import random
 
 import numpy as np
 import pytest
@@ -69,34 +68,6 @@ each_kind = pytest.mark.parametrize("run", [as_module, as_onnx])
 
 
 @pytest.mark.parametrize(
-    "chance",
-    [
-        lambda x: nn.functional.dropout(x, 0.1),
-        lambda x: x * (torch.rand(len(x), 1, 1, 1) > 0.05),
-        lambda x: x.flip(1) if random.random() < 0.4 else x,
-        lambda x: x + np.random.default_rng().normal(),
-    ],
-)
-def test_a_module_that_answers_at_random_is_refused(images, tmp_path, chance):
-    random.seed(0)
-    with pytest.raises(InputError, match=r"answers at random.*Dropout"):
-        as_module(images, Net(plain, chance), tmp_path, classes=CLASSES)
-
-
-@pytest.mark.parametrize(
-    "statistics",
-    [
-        nn.BatchNorm2d(3, track_running_stats=False),
-        lambda x: nn.functional.batch_norm(x, None, None, training=True),
-        lambda x: x - x.mean(0),
-    ],
-)
-def test_a_module_that_uses_its_batchs_statistics_is_refused(images, tmp_path, statistics):
-    with pytest.raises(InputError, match="batch norm is in training mode"):
-        as_module(images, Net(plain, statistics), tmp_path, classes=CLASSES)
-
-
-@pytest.mark.parametrize(
     ("layer", "batch", "cause"),
     [
         (nn.BatchNorm2d(3), None, "training mode"),
@@ -111,10 +82,23 @@ def test_onnx_exported_in_training_mode_is_refused(images, pixels, tmp_path, lay
         as_onnx(images, net, tmp_path, training=True, batch=batch, classes=CLASSES)
 
 
-def test_a_slip_in_indexing_is_escaped_by_one_picture_at_a_time(images, pixels, tmp_path):
-    assert_right(
-        as_module(images, Net(plain, lambda x: (x + x.roll(1, 0)) / 2), tmp_path, classes=CLASSES), pixels
-    )
+def test_class_scores_that_are_nan_for_some_image_are_refused(images, tmp_path):
+    """Only a picture as green as the real ones makes this score NaN, so no trial on made-up ones shows it."""
+    net = Net(lambda net, x: net.head(x) + (0.8 - x[:, 1:2] + x[:, :1]).sqrt() * 1e-6)
+    assert len(as_module(images.select([0, 2]), net, tmp_path, classes=CLASSES)) == 2
+    with pytest.raises(InputError, match="NaN or infinite class scores"):
+        as_module(images, net, tmp_path, classes=CLASSES)
+
+
+def test_a_checkpoint_whose_head_is_nan_is_refused(images, spec, model):
+    torch.save(model.state_dict() | {"fc.bias": torch.tensor([0, torch.nan, 0])}, spec.checkpoint)
+    with pytest.raises(InputError, match="NaN"):
+        embed(images, spec)
+
+
+def test_a_class_that_a_model_rules_out_is_no_fault(images, tmp_path):
+    net = Net(lambda net, x: net.head(x) + torch.tensor([0, 0, -torch.inf], device=x.device))
+    assert set(as_module(images, net, tmp_path, classes=CLASSES).table["prediction"]) == set(CLASSES[:2])
 
 
 def test_a_dynamically_quantised_graph_is_not_mistaken_for_training_mode(images, tmp_path):

@@ -3,12 +3,10 @@
 import copy
 
 import pytest
-import timm
 import torch
 from torch import nn
 
 from fairfer_lib.core.folding import fold_batch_norm
-from fairfer_lib.models.loaders.timm_models import PreLogits
 
 
 def as_if_trained(module):
@@ -28,8 +26,8 @@ def batch_norms(module):
 
 
 @torch.no_grad()
-def test_folding_keeps_the_answers_and_the_original(pixels):
-    module = as_if_trained(PreLogits(timm.create_model("test_resnet", num_classes=3)))
+def test_folding_keeps_the_answers_and_the_original(cnn, pixels):
+    module = as_if_trained(cnn)
     expected, weights = module(pixels), copy.deepcopy(module.state_dict())
     folded = fold_batch_norm(module)
     assert batch_norms(folded) == 0 < batch_norms(module)

@@ -1,10 +1,13 @@
 """Unequal sizes, unequal spreads and repeated subjects, with the largest spread in the smallest group."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.designs import deo_inputs, dia_inputs
+from benchmarks.designs import World, deo_inputs, dia_inputs
 from fairfer_lib import deo, dia
 
 AUDITS = 400
@@ -33,6 +36,21 @@ def test_a_planted_effect_is_found_and_covered(name):
     truth = MEASURES[name][3] * np.where(rows["reference"] == 0, 1, -1)
     assert 0.93 <= ((rows["ci_low"] <= truth) & (truth <= rows["ci_high"])).mean() <= 0.97
     assert (rows["significant"] & (rows["reference"] == 0)).mean() > 0.8
+
+
+def test_chance_in_the_test_sets_mix_is_no_finding_for_the_corrected_rule():
+    rng, alarms = np.random.default_rng(0), []
+    for seed in range(400):
+        (z, test), (z_probe, probe) = World(test=140, probe=1000).draw(rng)
+        table = dia(z, test["expression"], z_probe, probe["group"], n_permutations=99, seed=seed)
+        alarms.append((table[["p_corrected", "p_paper"]] <= 0.05).any())
+    corrected, paper = np.mean(alarms, axis=0)
+    assert corrected <= 0.07 and paper > 0.88
+
+
+def test_the_statistics_do_not_import_torch():
+    program = "import sys; from fairfer_lib import deo, dia, ieat; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
 
 
 def test_intervals_cover_when_embeddings_are_wide_and_hold_no_signal():
