@@ -20,7 +20,7 @@ from fairfer_lib._utils.errors import InputWarning
 from fairfer_lib._utils.wording import counted, listed
 from fairfer_lib.audit.report import charts, markup
 from fairfer_lib.audit.report.colours import Palette
-from fairfer_lib.companion import claims, explorers
+from fairfer_lib.companion import claims, explorers, london
 from fairfer_lib.companion.capstone.case import Case
 from fairfer_lib.companion.capstone.mystery import practice_case
 from fairfer_lib.companion.checks import check
@@ -39,6 +39,7 @@ __all__ = [
     "counted",
     "drawn_set",
     "explorers",
+    "london",
     "planted",
     "practice_case",
 ]
