@@ -275,7 +275,9 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-learner = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
+light = {False: 0.1, True: 0.1}  # light weights make the penalty count for more
+linear = LogisticRegression(class_weight=light, max_iter=1000)
+learner = make_pipeline(StandardScaler(), linear)
 z, probe = audit.test.embeddings, audit.probes[row["probe"]]
 groups = probe.table[attribute]
 either = groups.isin(pair)
