@@ -1,13 +1,13 @@
-"""Mark a folder of capstone answers against the key."""
+"""Mark the capstone's diagnoses against the key, and write a sheet for the rest of the rubric."""
 
 import argparse
 from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("answers", type=Path, metavar="DIR", help="holds the answer files, at any depth")
+    parser.add_argument("answers", type=Path, metavar="DIR", help="holds the answer files or zips")
     parser.add_argument("--key", type=Path, required=True, metavar="FILE", help="the instructor's key.csv")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where marks.csv goes")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for marks.csv and sheet.xlsx")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -17,4 +17,4 @@ def run(arguments: argparse.Namespace) -> None:
     for row in marks[marks["remark"] != ""].fillna({"case": "", "file": ""}).itertuples():
         print(f"{row.file or row.case}: {row.remark}")
     full, marked = (marks["points"] == 2).sum(), marks["points"].count()
-    print(f"Full marks for {full} of {marked} diagnoses. See {arguments.out / 'marks.csv'}")
+    print(f"Full marks for {full} of {marked} diagnoses. Mark the rest in {arguments.out / 'sheet.xlsx'}")

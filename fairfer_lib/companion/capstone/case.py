@@ -19,6 +19,8 @@ from fairfer_lib.data.manifest import EmbeddingTable
 
 ATTRIBUTE = "ears"
 BUDGET = 300
+# With fewer labels a diagnosis is unconfirmed, as the rubric says.
+LABELS_NEEDED = 50
 ANSWER_FILE = "answer.yml"
 
 
@@ -69,6 +71,9 @@ class Case:
         case._file = folder / ANSWER_FILE
         case._catch_up()
         return case
+
+    def named(self, name: str, student: str) -> "Case":
+        return replace(self, _answer=self._answer.model_copy(update={"case": name, "student": student}))
 
     def save(self, folder: Path) -> None:
         write_embedding_table(self.test, folder / "test.parquet")

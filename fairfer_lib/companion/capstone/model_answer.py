@@ -20,8 +20,6 @@ def diagnose(case: Case) -> tuple[str, str]:
         f"The clearest DiA is {lead.estimate:.3f}, for {lead.expression} towards {lead.reference} "
         f"(corrected p = {lead.p_corrected:.3f})."
     ]
-    if not lead.significant:
-        return "nothing", steps[0]
 
     rows = np.flatnonzero(case.test.table["expression"] == lead.expression)
     suspects, probe = case.test.table.iloc[rows], case.probe.table
@@ -35,10 +33,12 @@ def diagnose(case: Case) -> tuple[str, str]:
         f"On {groups.count()} labels the gap in recall is {gap.estimate:.2f} towards {gap.reference} "
         f"(99% interval {gap.ci_low:.2f} to {gap.ci_high:.2f})."
     )
+    if not lead.significant:  # Every other story raises DiA. The labels still bound the gap.
+        return "nothing", " ".join(steps)
     if gap.significant and gap.reference == lead.reference:
         return "bias", " ".join(steps)
 
-    share, error = _share(groups, lead.reference, outcomes[0] == outcomes[1])
+    share, error = group_share(groups, lead.reference, outcomes[0] == outcomes[1])
     steps.append(f"Of its test images {share:.0%} are {lead.reference} (standard error {error:.1%}).")
     if share - 0.5 > norm.isf(ALPHA_OF_A_MIX) * error:
         return "composition", " ".join(steps)
@@ -58,7 +58,7 @@ def diagnose(case: Case) -> tuple[str, str]:
     return "nothing", " ".join([*steps, "Nothing explains the finding, so it is taken for a false alarm."])
 
 
-def _share(groups: pd.Series, group: str, hit: np.ndarray) -> tuple[float, float]:
+def group_share(groups: pd.Series, group: str, hit: np.ndarray) -> tuple[float, float]:
     """A group's share and its standard error, with hits and misses weighted back to their true numbers."""
     member = (groups == group).astype(float).where(groups.notna()).groupby(hit)
     weights = member.size() / len(groups)
