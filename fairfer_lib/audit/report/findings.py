@@ -86,12 +86,21 @@ def _finding(row: Any, controls: pd.DataFrame, options: Options) -> Finding:
         if first.probe_labels == "own":
             return f"{gap(first)}, from which nothing follows: the labels are the audited model's own."
         if first[f"p_{options.rule}"] > options.alpha:
-            return f"{gap(first)}, which is not significant."
+            return f"{gap(first)}, which is not significant{_despite_interval(first, options)}."
         return f"{gap(first)}, so it {'holds' if first.significant else 'reverses'}."
 
     doubt = " Although it is significant, its interval includes zero." if row.ci_low <= 0 else ""
     evidence = {CONTROLS[name].title: outcome(runs) for name, runs in controls.groupby("control", sort=False)}
     return Finding(f"The model {by_how_much(row, gap(row))}.{doubt}", evidence)
+
+
+def _despite_interval(row: Any, options: Options) -> str:
+    """Why a gap is not significant, if its interval excludes zero."""
+    if not (row.ci_low > 0 or row.ci_high < 0):
+        return ""
+    if options.rule == "corrected":
+        return " once the test allows for the many comparisons, which the interval does not"
+    return " by the paper's permutation test, which is not the interval's method"
 
 
 def probes_agree(rows: pd.DataFrame, found: pd.DataFrame, kind: str) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,6 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup, escape
@@ -32,8 +30,8 @@ from fairfer_lib.data.tables import write_csv
 
 FILES = ["report.html", "conclusion.json", "results.csv", "table.csv", "gaps.md", "gaps.tex"]
 CONCLUSION_VERSION = 1
-# Where "fairfer book" builds the chapter that repairs a head.
-REPAIR_CHAPTER = "_build/html/notebooks/15_heads.html"
+# Named and not linked: the report travels without the book.
+REPAIR_CHAPTER = "When must DiA and DEO agree?"
 THUMBNAIL_SIDE = 128
 
 
@@ -45,13 +43,11 @@ def report_writer(out: Path, faces: bool = False) -> Iterator[Callable[[Result],
     script is bundled meanwhile, on the core that idles while torch is imported.
     """
     with staged_output(out, "audit", FILES) as folder, ThreadPoolExecutor(1) as beside:
-        script, chapter = beside.submit(markup.chart_script), Path(os.path.relpath(REPAIR_CHAPTER, out))
+        script = beside.submit(markup.chart_script)
 
         def write(result: Result) -> None:
             _write_tables(result, folder)
-            page = _template().render(
-                result=result, faces=faces, chapter=quote(chapter.as_posix()), **_charts(result, script)
-            )
+            page = _template().render(result=result, faces=faces, **_charts(result, script))
             (folder / "report.html").write_text(page, encoding="utf-8")
 
         yield write
@@ -120,6 +116,7 @@ def _template() -> jinja2.Template:
         "findings": findings,
         "phrases": phrases,
         "gallery": _gallery,
+        "chapter": REPAIR_CHAPTER,
         "colours": STATUSES,
         "controls": CONTROLS,
         "source_names": PROBE_LABELS,

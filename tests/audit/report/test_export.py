@@ -51,7 +51,7 @@ def several(n_models):
     for model in range(n_models):
         missed = (table.index % 400 < 120) & (table["coat"] == "ab"[model % 2]) | (table.index % 400 < 10)
         table[f"prediction_a_long_model_name_{model}"] = table["expression"].mask(missed, "not_calm")
-    return Audit(table).result
+    return Audit(table, attributes=["coat"]).result
 
 
 def test_the_paper_table_has_counts_recalls_accuracy_and_one_reference():

@@ -1,6 +1,7 @@
 """The files that the command writes, and its exit status."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -50,7 +51,7 @@ def test_the_decision_is_in_the_exit_status_and_the_json(run, smiles, tolerance,
 
 def test_one_failure_outweighs_what_is_undecided_and_unmeasured_is_valid_json(run, smiles):
     test = smiles(female=(10, 10), male=(90, 10)).assign(scarf="yes")
-    assert run(test, "--tolerance 10") == 3
+    assert run(test, "--tolerance 10 --attribute gender --attribute scarf") == 3
     scarf = json.loads(Path("my audit/conclusion.json").read_text(), parse_constant=pytest.fail)[
         "conclusions"
     ][1]
@@ -90,11 +91,12 @@ def test_faces_are_shown_only_when_asked_for_and_in_the_models_own_classes(run, 
     assert run(test, f"{flags} --faces") == 0 and "cannot be read" in page().text
 
 
-def test_the_link_leads_to_a_chapter_that_exists(run, smiles):
+def test_the_report_links_to_nothing_outside_itself_and_names_a_chapter_that_exists(run, smiles):
     run(smiles(female=(10, 10), male=(90, 10)))
-    target = Path("my audit", page().select_one("a[href*=notebooks]")["href"]).resolve()
-    assert target.parent == Path("_build/html/notebooks").resolve()
-    assert (Path(__file__).parents[3] / "notebooks" / target.with_suffix(".py").name).exists()
+    assert all(page().select(link["href"]) for link in page()("a"))
+    title = re.search("chapter “(.*?)”", page().text)[1]
+    chapters = (Path(__file__).parents[3] / "notebooks").glob("*.py")
+    assert any(f"# # {title}\n" in path.read_text("utf-8") for path in chapters)
 
 
 def test_only_a_group_model_gives_a_lead_and_it_has_its_counts(smiles, tmp_path, monkeypatch):
