@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairfer_lib import __version__
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.companion import RECORDED, SOURCES
 from fairfer_lib.companion.study.run import Study
@@ -21,7 +22,7 @@ from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 
 VERSION = 3
 PROVENANCE = "provenance.json"
-PACKAGES = "fairfer-lib numpy scipy pandas numba scikit-learn torch timm pillow altair papermill jupyter-book"
+PACKAGES = "numpy scipy pandas numba scikit-learn torch timm pillow altair papermill jupyter-book"
 
 
 def recorded_table(name: str) -> pd.DataFrame:
@@ -57,7 +58,8 @@ def git(*arguments: str) -> str:
 
 
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in PACKAGES.split()}
+    own = {"python": platform.python_version(), "fairfer-lib": __version__}
+    return own | {name: version(name) for name in PACKAGES.split()}
 
 
 def origin(command: str) -> dict[str, Any]:

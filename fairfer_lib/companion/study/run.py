@@ -181,13 +181,13 @@ class Study:
         rows = rows[(rows[["probe", "attribute"]] == rows.iloc[0][["probe", "attribute"]]).all(axis=1)]
         return rows.iloc[rows["estimate"].argmax()]
 
-    def pseudo_labels(self, probe: str, images: Manifest | None = None) -> pd.DataFrame:
+    def pseudo_labels(self, probe: str) -> pd.DataFrame:
         """Each labelled attribute of the test images, as guessed by a classifier trained on the probe."""
         assert self.file.attribute_classifier
         classifiers = {
             name: self.train(self.file.attribute_classifier, probe, name) for name in self.labelled
         }
-        images = images or self._audited.test
+        images = self._audited.test
         return pd.DataFrame(
             {name: embed(images, each).table["prediction"] for name, each in classifiers.items()}
         )
