@@ -62,7 +62,7 @@ def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib.data.embedding_table import table_output, write_embedding_table
     from fairfer_lib.models.cache.embed import embed
     from fairfer_lib.models.spec import read_model_file
-    from fairfer_lib.models.training.train import with_training_marked
+    from fairfer_lib.models.training.seen import with_training_marked
 
     with table_output(arguments.out) as out:
         spec = read_model_file(arguments.model)

@@ -7,6 +7,7 @@ from fairfer_lib.cli.embed import add_image_arguments, read_images
 
 RECIPE_FLAGS = {
     "architecture": (str, "a timm architecture or hub id"),
+    "last_stages": (int, "train only this many of the last stages, and the head"),
     "epochs": (int, "passes over the images"),
     "batch_size": (int, "images in one step"),
     "learning_rate": (float, "AdamW's peak rate"),
@@ -42,10 +43,9 @@ def run(arguments: argparse.Namespace) -> None:
     def given(*names: str) -> dict[str, object]:
         return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
-    values = Recipe.check(
-        read_yaml(arguments.recipe) if arguments.recipe else {}, arguments.recipe
-    ).model_dump()
-    values["input"] |= given("size", "greyscale")
+    from_file = Recipe.check(read_yaml(arguments.recipe) if arguments.recipe else {}, arguments.recipe)
+    values = from_file.model_dump(exclude_unset=True)
+    values["input"] = values.get("input", {}) | given("size", "greyscale")
     recipe = Recipe.check(values | given("pretrained", *RECIPE_FLAGS), "the recipe's flags")
     spec = train(
         read_images(arguments),

@@ -14,7 +14,7 @@ from fairfer_lib._utils.settings import suggestion
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import ModelSpec, class_names, read_model_file, without_dimensions
-from fairfer_lib.models.training.train import was_trained_on
+from fairfer_lib.models.training.seen import was_trained_on
 
 MODULE_OPTIONS = ("size", "mean", "std", "greyscale", "classes", "classifier", "output", "device")
 

@@ -16,7 +16,7 @@ from fairfer_lib.data.readers import read_dataset
 from fairfer_lib.models.cache.embed import embed as embed_cached
 from fairfer_lib.models.encoders import ModuleEncoder
 from fairfer_lib.models.spec import read_model_file
-from fairfer_lib.models.training.train import with_training_marked
+from fairfer_lib.models.training.seen import with_training_marked
 
 if TYPE_CHECKING:
     import torch

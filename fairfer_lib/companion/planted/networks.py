@@ -11,7 +11,7 @@ from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, 
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.models.spec import ModelSpec
 
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Networks:
         self.pictures = [picture for table in tables for picture in pictures_in(table)]
         self._numbers = {picture: number for number, picture in enumerate(self.pictures)}
         self._contents = np.array([file_fingerprint(picture.path) for picture in self.pictures])
-        self._tuners: dict[tuple[ModelSpec, int], Any] = {}
+        self._variants: dict[tuple[ModelSpec, int], Any] = {}
         self._published: dict[ModelSpec, Outputs] = {}
 
     def numbers(self, faces: pd.DataFrame) -> np.ndarray:
@@ -54,7 +54,7 @@ class Networks:
         """Through the network as it is."""
 
         def compute() -> tuple[np.ndarray, np.ndarray]:
-            from fairfer_lib.models.training.fine_tuning import outputs
+            from fairfer_lib.models.training.variants import outputs
 
             return outputs(spec, self.pictures)
 
@@ -68,11 +68,11 @@ class Networks:
         """Through the encoder and a new head, once both are trained on ``batches`` to give ``targets``."""
 
         def compute() -> tuple[np.ndarray, np.ndarray]:
-            from fairfer_lib.models.training.fine_tuning import FineTuner
+            from fairfer_lib.models.training.variants import Variants
 
-            if (key := (encoder.spec, encoder.stages)) not in self._tuners:
-                self._tuners[key] = FineTuner(encoder.spec, self.pictures, encoder.stages)
-            return self._tuners[key].fit(batches, targets, wanted, seed)
+            if (key := (encoder.spec, encoder.stages)) not in self._variants:
+                self._variants[key] = Variants(encoder.spec, self.pictures, encoder.stages)
+            return self._variants[key].fit(batches, targets, wanted, seed)
 
         faces = [self._contents[numbers].tolist() for numbers in (batches, wanted)]
         return _stored(compute, _source(encoder.spec), encoder.stages, faces, targets.tolist(), seed)

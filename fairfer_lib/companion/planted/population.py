@@ -64,8 +64,8 @@ def skewed_draws(
 def linear_head(embeddings: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Every face's scores, from a logistic regression on these rows, each as often as it was drawn."""
     rows, first, times = np.unique(rows, return_index=True, return_counts=True)
-    head = make_pipeline(StandardScaler(), LogisticRegression(C=1 / HEAD_PENALTY, max_iter=1000))
-    head.fit(embeddings[rows], targets.ravel()[first], logisticregression__sample_weight=times)
+    head = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    head.fit(embeddings[rows], targets.ravel()[first], logisticregression__sample_weight=times / HEAD_PENALTY)
     scores = head.decision_function(embeddings)
     return log_softmax(scores if scores.ndim > 1 else np.column_stack([0 * scores, scores]), axis=1)
 

@@ -19,7 +19,7 @@ RANK, WITHIN = "rank correlation", "rank within a family"
 RIGHT, DETECTED, WRONG, ALARMS = "right sign", "detection", "wrong way", "false alarms"
 ALL, SMALL, UNPLANTED = "all", "true gap under 10 points", "unplanted"
 # Fisher's transform of a perfect correlation is infinite.
-SUREST_RANK = 0.999
+LARGEST_RANK = 0.999
 
 
 def beside_truth(answers: pd.DataFrame) -> pd.DataFrame:
@@ -36,8 +36,8 @@ def score(rows: pd.DataFrame) -> pd.DataFrame:
         biased = own["true finding"] == 1
         fair, signs = ~biased & (own["true gap"].abs() < FAIR_GAP), own["gap"] * own["true gap"]
         gaps, families = own[["gap", "true gap"]], own.groupby(FAMILY).ngroup()
-        scores.append([method, RANK, *_rank(gaps, 0 * families), len(own)])
-        scores.append([method, WITHIN, *_rank(gaps, families), len(own)])
+        scores.append([method, RANK, *rank_correlation(gaps, 0 * families), len(own)])
+        scores.append([method, WITHIN, *rank_correlation(gaps, families), len(own)])
         for name, values in {
             RIGHT: (signs > 0)[biased],
             DETECTED: (own["significant"] * (signs > 0))[biased],
@@ -91,7 +91,7 @@ def paper_scores(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shares).join(by_method[distances].sum().div(found, axis=0))
 
 
-def _rank(gaps: pd.DataFrame, families: pd.Series) -> tuple[float, float, float]:
+def rank_correlation(gaps: pd.DataFrame, families: pd.Series) -> tuple[float, float, float]:
     """Spearman's correlation, with ranks taken within each family, and Bonett and Wright's interval."""
     by_family = gaps.groupby(families)
     ranks = by_family.rank().div(by_family["gap"].transform("size") + 1, axis=0)
@@ -100,7 +100,7 @@ def _rank(gaps: pd.DataFrame, families: pd.Series) -> tuple[float, float, float]
     value, freedom = ranks.corr().iloc[0, 1], len(gaps) - families.nunique() - 2
     if freedom < 1:
         return value, np.nan, np.nan
-    centre = np.arctanh(np.clip(value, -SUREST_RANK, SUREST_RANK))
+    centre = np.arctanh(np.clip(value, -LARGEST_RANK, LARGEST_RANK))
     margin = stats.norm.ppf(0.975) * np.sqrt((1 + value**2 / 2) / freedom)
     return value, min(np.tanh(centre - margin), value), max(np.tanh(centre + margin), value)
 

@@ -195,10 +195,9 @@ def _with_stand_in(study: StudyFile, backbone: str) -> StudyFile:
     def swapped(recipe: Recipe | None) -> Recipe | None:
         if recipe is None:
             return None
-        changes = {"architecture": backbone, "pretrained": False, "learning_rate": Recipe().learning_rate}
-        return recipe.model_copy(
-            update={**changes, "input": recipe.input.model_copy(update={"size": STAND_IN_SIZE})}
-        )
+        changes = {"architecture": backbone, "pretrained": False, "last_stages": None}
+        small = recipe.input.model_copy(update={"size": STAND_IN_SIZE})
+        return recipe.model_copy(update=changes | {"learning_rate": Recipe().learning_rate, "input": small})
 
     kind: Any = (
         "transformer" if any(part in backbone for part in ("vit", "swin", "deit", "former")) else "cnn"

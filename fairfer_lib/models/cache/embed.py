@@ -64,7 +64,9 @@ def embed(
     if not card or not job.look_up(card):
         network, card = load_with_card(encoder)
         if not job.look_up(card):
-            job.compute(network, spec.describe() if progress else None)
+            from fairfer_lib.models.frozen import sharing_frozen_stages
+
+            job.compute(sharing_frozen_stages(network, encoder), spec.describe() if progress else None)
     table = job.table(card, spec.describe(), spec.target)
     return table if head is None else _with_nearest_prompts(table, spec, head)
 

@@ -1,8 +1,9 @@
-"""The training loop, with its schedule and its augmentation."""
+"""A recipe carried out: its network, its epochs, its augmentation, and going on after an interruption."""
 
 import io
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,29 +15,29 @@ from tqdm import tqdm
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.progress import progress as progress_bar
-from fairfer_lib.core.devices import Capacity, choose_device, to_device, working_on
+from fairfer_lib.core.devices import choose_device, has_bfloat16, use_fastest_layout, working_on
 from fairfer_lib.core.feed import Feed, in_groups
 from fairfer_lib.core.network import seeded
 from fairfer_lib.core.preprocessing import Preprocessing
+from fairfer_lib.core.trial import made_up_batch
+from fairfer_lib.models.frozen import FrozenStages
 from fairfer_lib.models.loaders import timm_models
 from fairfer_lib.models.spec import ModelSpec
+from fairfer_lib.models.stages import after, last_frozen_stage, up_to
+from fairfer_lib.models.training.learner import Learner
 from fairfer_lib.models.training.recipe import Examples, Recipe
 
 MEMORY_BUDGET = 2 << 30  # Bytes of decoded pixels. Larger sets are read from their files in every epoch.
-WARM_UP = 0.1
 # The largest changes that augmentation makes at strength 1.
 ROTATION, ZOOM, SHIFT, BRIGHTNESS = math.radians(12), 0.12, 0.06, 0.2
 
 
-class Training:
+class TrainingRun:
     def __init__(self, examples: Examples, recipe: Recipe, device: str | None) -> None:
         self.examples, self.recipe = examples, recipe
         self.device = choose_device(device)
         self.learn_rows, self.held_rows = examples.split(recipe.validation, recipe.seed)
         self.labels = torch.tensor(examples.labels)
-        # Every class counts equally in the loss, and every image is still seen once in an epoch.
-        counts = self.labels[self.learn_rows].bincount()
-        self.class_weights = counts.sum() / (len(counts) * counts)
 
         own = timm_models.configuration(recipe.architecture)
         defaults = {
@@ -49,8 +50,6 @@ class Training:
         )
         self.preprocessing = Preprocessing(self.input)
         self.feed = Feed(examples.pictures, self.preprocessing, self.device)
-        # On MPS, batch norm's gradients are wrong with the channels last (pytorch/pytorch 175189 and 181411).
-        self.layout = torch.contiguous_format if self.device.type == "mps" else torch.channels_last
         self.pixels: torch.Tensor | None = None
 
         with seeded(recipe.seed), working_on(self.device):
@@ -60,34 +59,45 @@ class Training:
                 pretrained=recipe.pretrained,
                 num_classes=len(examples.classes),
                 in_chans=3,
-            ).to(self.device, memory_format=self.layout)
-            self.precision = _precision(self.device, sum(map(torch.numel, self.model.parameters())))
-        parameters = list(self.model.parameters())
-        self.parameter_count = sum(parameter.numel() for parameter in parameters)
-        # Biases and normalisation scales are not decayed.
-        groups: list[dict[str, Any]] = [
-            {"params": [parameter for parameter in parameters if parameter.ndim > 1]},
-            {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
-        self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.precision == torch.float16)
-        self.capacity = Capacity(recipe.batch_size)
+            ).to(self.device)
+            inputs = made_up_batch(self.preprocessing)[:2].to(self.device)
+            self.layout = use_fastest_layout(self.model.eval(), inputs)
+        self.parameter_count = sum(map(torch.numel, self.model.parameters()))
+        self.frozen_up_to: str | None = None
+        module = self.model
+        if recipe.last_stages is not None:
+            self.frozen_up_to = last_frozen_stage(self.model, recipe.last_stages)
+            stage = self.model.get_submodule(self.frozen_up_to)
+            # An augmented picture is never seen twice, so there is no use in storing its output.
+            frozen = FrozenStages(up_to(self.model, stage), self.preprocessing, store=not recipe.augmentation)
+            module = torch.nn.Sequential(frozen, after(self.model, stage))
+
+        # Every class counts equally in the loss, and every image is still seen once in an epoch.
+        counts = self.labels[self.learn_rows].bincount()
+        with working_on(self.device):
+            self.learner = Learner(
+                module,
+                self.device,
+                learning_rate=recipe.learning_rate,
+                weight_decay=recipe.weight_decay,
+                batch_size=recipe.batch_size,
+                prepare=self._network_input,
+                class_weights=counts.sum() / (len(counts) * counts),
+                precision=_precision(self.device, self.parameter_count),
+            )
         self.history: list[dict[str, Any]] = []
 
     def run(self, progress_file: Path, progress: bool) -> None:
         """Train the epochs that ``progress_file`` does not hold yet."""
-        parts = {"model": self.model, "optimiser": self.optimiser, "scaler": self.scaler}
         if progress_file.exists():
             saved = torch.load(progress_file, map_location="cpu", weights_only=True)
             self.history = saved["history"]
             with working_on(self.device):
-                for name, part in parts.items():
-                    if saved[name]:  # The scaler has no state if the run began on another kind of device.
-                        part.load_state_dict(saved[name])
+                self.learner.resume(saved)
         self._read_all()
         with (
             working_on(self.device),
-            torch.backends.cudnn.flags(enabled=True, deterministic=True),
+            _repeatable_convolutions(),
             progress_bar(
                 total=self.recipe.epochs * len(self.learn_rows),
                 initial=len(self.history) * len(self.learn_rows),
@@ -101,10 +111,7 @@ class Training:
                 bar.set_postfix(loss=self.history[-1]["loss"], refresh=False)
                 # Through memory, because torch's own writer hides a full disk behind an obscure error.
                 state = io.BytesIO()
-                torch.save(
-                    {name: part.state_dict() for name, part in parts.items()} | {"history": self.history},
-                    state,
-                )
+                torch.save(self.learner.state() | {"history": self.history}, state)
                 with atomic_path(progress_file) as partial:
                     partial.write_bytes(state.getbuffer())
 
@@ -134,56 +141,24 @@ class Training:
         steps = math.ceil(len(self.learn_rows) / self.recipe.batch_size)
         groups = np.array_split(random.permutation(self.learn_rows), steps)
         total = torch.zeros((), device=self.device)
-        self.model.train()
         with seeded(int(random.integers(2**32)), self.device):
             for step, (pixels, labels) in enumerate(self._batches(groups)):
                 done = (epoch + (step + 0.5) / steps) / self.recipe.epochs
-                for group in self.optimiser.param_groups:
-                    group["lr"] = self.recipe.learning_rate * _schedule(done)
-                total += self._step(pixels, labels)
+                total += self.learner.step(pixels, labels, done)
                 bar.update(len(labels))
         if not total.isfinite():
             raise InputError(f"the loss is not finite in epoch {epoch + 1}: lower 'learning_rate'")
         return total.item() / steps
 
-    def _step(self, pixels: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
-        def gradients(at_once: int) -> torch.Tensor:
-            self.optimiser.zero_grad()
-            count = math.ceil(len(labels) / at_once)
-            pieces = zip(pixels.tensor_split(count), labels.tensor_split(count), strict=True)
-            return torch.stack([self._backward(*piece, batch_size=len(labels)) for piece in pieces]).sum()
+    def _network_input(self, pixels: torch.Tensor) -> torch.Tensor:
+        pixels = augment(pixels[:, :3], self.recipe.augmentation if self.learner.module.training else 0)
+        return self.preprocessing.normalise(pixels, self.layout)
 
-        loss = self.capacity.run(gradients, len(labels))
-        self.scaler.step(self.optimiser)
-        self.scaler.update()
-        return loss
-
-    def _backward(self, pixels: torch.Tensor, labels: torch.Tensor, batch_size: int) -> torch.Tensor:
-        labels, weights = to_device(labels, self.device), to_device(self.class_weights, self.device)
-        scores = self._scores(pixels, self.recipe.augmentation)
-        loss = functional.cross_entropy(scores, labels, weights, reduction="sum") / batch_size
-        self.scaler.scale(loss).backward()
-        return loss.detach()
-
-    def _scores(self, pixels: torch.Tensor, augmentation: float = 0) -> torch.Tensor:
-        pixels = augment(to_device(pixels, self.device)[:, :3], augmentation)
-        inputs = self.preprocessing.normalise(pixels).contiguous(memory_format=self.layout)
-        with torch.autocast(self.device.type, self.precision, enabled=self.precision is not None):
-            return self.model(inputs).float()
-
-    def _predict(self, pixels: torch.Tensor) -> torch.Tensor:
-        def classes(at_once: int) -> torch.Tensor:
-            return torch.cat([self._scores(piece).argmax(1) for piece in pixels.split(at_once)])
-
-        return self.capacity.run(classes, len(pixels))
-
-    @torch.no_grad()
     def _validate(self) -> dict[str, float]:
         if not len(self.held_rows):
             return {}
-        self.model.eval()
         batches = self._batches(in_groups(self.held_rows.tolist(), self.recipe.batch_size))
-        predicted = torch.cat([self._predict(pixels) for pixels, _ in batches]).cpu().numpy()
+        predicted = torch.cat([self.learner.predict(pixels) for pixels, _ in batches]).cpu().numpy()
         labels = self.examples.labels[self.held_rows]
         correct = predicted == labels
         return {
@@ -209,6 +184,8 @@ class Training:
         notes = [
             f"Trained on {len(self.learn_rows):,} images, with {len(self.held_rows):,} more for validation."
         ]
+        if self.frozen_up_to:
+            notes.append(f"Only the layers after {self.frozen_up_to} were trained.")
         if self.examples.unlabelled:
             notes.append(
                 f"Images left out for having no {self.examples.target} label: {self.examples.unlabelled:,}."
@@ -216,6 +193,7 @@ class Training:
         return {
             "recipe": self.recipe.model_dump(mode="json"),
             "parameters": self.parameter_count,
+            "frozen_up_to": self.frozen_up_to,
             "history": self.history,
             "notes": notes,
         }
@@ -243,18 +221,23 @@ def augment(pixels: torch.Tensor, strength: float) -> torch.Tensor:
     return moved * torch.exp(BRIGHTNESS * gain).view(-1, 1, 1, 1)
 
 
-def _schedule(done: float) -> float:
-    """The share of the peak learning rate to use when the share ``done`` of training has passed."""
-    if done < WARM_UP:
-        return done / WARM_UP
-    return (1 + math.cos(math.pi * (done - WARM_UP) / (1 - WARM_UP))) / 2
+@contextmanager
+def _repeatable_convolutions() -> Iterator[None]:
+    # Not by cudnn.flags(), which raises once a program has used PyTorch's newer precision settings.
+    cudnn = torch.backends.cudnn
+    before = cudnn.deterministic, cudnn.benchmark
+    cudnn.deterministic, cudnn.benchmark = True, False
+    try:
+        yield
+    finally:
+        cudnn.deterministic, cudnn.benchmark = before
 
 
 def _precision(device: torch.device, parameter_count: int) -> torch.dtype | None:
     """The type for mixed precision, or None where it would not be faster."""
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return torch.bfloat16 if has_bfloat16(device) else torch.float16
     # In a tiny network, converting to bfloat16 costs as much as the faster products save.
-    if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() and parameter_count > 5e6:
+    if has_bfloat16(device) and parameter_count > 5e6:
         return torch.bfloat16
     return None

@@ -1,11 +1,11 @@
 """All that decides what training produces: the recipe, and the labelled images that it learns from."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import fingerprint
@@ -20,6 +20,7 @@ from fairfer_lib.models.spec import Input, Seed
 class Recipe(Settings):
     """How to train a timm architecture with AdamW, a short warm-up and a cosine decay.
 
+    ``last_stages`` trains only that many of the last stages, and the head. The others stay as they start.
     ``augmentation`` scales random mirroring, rotation, zoom, shift and brightness; 0 turns them off.
     ``validation`` is the share of the images that is held out and scored after each epoch.
     """
@@ -27,6 +28,7 @@ class Recipe(Settings):
     version: Literal[1] = 1
     architecture: str = "resnet18.a1_in1k"
     pretrained: bool = True
+    last_stages: NonNegativeInt | None = None
     input: Input = Input()
     epochs: PositiveInt = 8
     batch_size: Annotated[int, Field(ge=4)] = 64
@@ -35,6 +37,19 @@ class Recipe(Settings):
     augmentation: Annotated[float, Field(ge=0, le=3)] = 1.0
     validation: Annotated[float, Field(ge=0, le=0.5)] = 0.1
     seed: Seed = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _frozen_stages_see_each_image_once(cls, given: Any) -> Any:
+        """With ``last_stages``, augmentation is off unless it is asked for."""
+        freezes = isinstance(given, dict) and given.get("last_stages") is not None
+        return {"augmentation": 0} | given if freezes else given
+
+    @model_validator(mode="after")
+    def _frozen_stages_are_pretrained(self) -> Self:
+        if self.last_stages is not None and not self.pretrained:
+            raise ValueError("'last_stages' needs 'pretrained: true': little is learnt from random weights")
+        return self
 
 
 def training_split(manifest: Manifest) -> tuple[Manifest, list[str]]:

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
+import timm
 import torch
 
 from fairfer_lib import Audit
@@ -14,7 +16,8 @@ from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.loaders.timm_models import PreLogits
 from fairfer_lib.models.spec import read_model_file
 from fairfer_lib.models.training import fitting
-from fairfer_lib.models.training.fitting import Training, augment
+from fairfer_lib.models.training.fitting import TrainingRun, augment
+from fairfer_lib.models.training.learner import Learner
 from fairfer_lib.models.training.recipe import Examples, Recipe
 from fairfer_lib.models.training.train import history, parameter_count, train, trained, training_notes
 
@@ -25,11 +28,30 @@ def recipe(**changes):
 
 
 @pytest.fixture
-def epochs(monkeypatch):
-    """The number of each epoch that is really trained."""
-    numbers, run = [], Training._epoch
-    monkeypatch.setattr(Training, "_epoch", lambda self, n, bar: numbers.append(n) or run(self, n, bar))
-    return numbers
+def steps(monkeypatch):
+    """How far through its training each step was that was really taken."""
+    taken, step = [], Learner.step
+    monkeypatch.setattr(Learner, "step", lambda self, *given: taken.append(given[-1]) or step(self, *given))
+    return taken
+
+
+def interrupted(images, recipe, monkeypatch):
+    """Train until the last third, which is the last epoch of three."""
+    step = Learner.step
+
+    def interrupt(self, inputs, labels, done):
+        loss = step(self, inputs, labels, done)
+        if done > 2 / 3:
+            raise KeyboardInterrupt
+        return loss
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Learner, "step", interrupt)
+        trained(images, recipe)
+
+
+def some_pixels(count):
+    return torch.randint(256, (count, 3, 32, 32), dtype=torch.uint8, generator=torch.Generator())
 
 
 @pytest.mark.parametrize(
@@ -46,11 +68,11 @@ def epochs(monkeypatch):
     ],
 )
 def test_each_backbone_of_the_paper_takes_a_step(images, architecture, width):
-    training = Training(Examples.of(images, "expression"), recipe(architecture=architecture), None)
-    pixels, labels = next(training._batches([[0, 1]]))
+    training = TrainingRun(Examples.of(images, "expression"), recipe(architecture=architecture), None)
+    pixels, labels = some_pixels(2), torch.tensor([0, 1])
     first_layer = next(parameter for parameter in training.model.parameters() if parameter.ndim == 4)
     before = first_layer.clone()
-    assert training._step(pixels, labels).isfinite()
+    assert training.learner.step(pixels, labels, 0.5).isfinite()
     assert first_layer.grad.any()
     assert not torch.equal(before, first_layer)
     with torch.no_grad():
@@ -80,31 +102,67 @@ def test_the_cache_follows_images_labels_and_recipe(images):
     assert len({spec.checkpoint.read_bytes() for spec in [first, *others]}) == 4
 
 
-def test_resumed_and_streamed_runs_give_the_unbroken_result(images, epochs, tmp_path, monkeypatch):
+def test_resumed_and_streamed_runs_give_the_unbroken_result(images, steps, tmp_path, monkeypatch):
     with_batch_norm = recipe(architecture="test_resnet")
     unbroken = trained(images, with_batch_norm).checkpoint.read_bytes()
 
     monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "another cache"))
-    step = Training._step
-
-    def interrupt(self, *batch):
-        loss = step(self, *batch)
-        if len(self.history) == 2:
-            raise KeyboardInterrupt
-        return loss
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Training, "_step", interrupt)
-        trained(images, with_batch_norm)
-    epochs.clear()
+    interrupted(images, with_batch_norm, monkeypatch)
+    steps.clear()
     assert trained(images, with_batch_norm).checkpoint.read_bytes() == unbroken
-    assert epochs == [2]
+    assert steps == pytest.approx(np.array([6.5, 7.5, 8.5]) / 9)
 
     monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "a third cache"))
     monkeypatch.setattr(fitting, "MEMORY_BUDGET", 0)
     streamed = history(trained(images, with_batch_norm))
     monkeypatch.setenv("FAIRFER_CACHE", str(tmp_path / "another cache"))
     assert streamed.equals(history(trained(images, with_batch_norm)))
+
+
+def test_a_run_goes_on_rightly_from_a_device_with_another_layout(images, empty_cache, monkeypatch):
+    """MPS keeps the channels first, and the CPU last."""
+    unbroken = trained(images, recipe(architecture="test_resnet"))
+    expected = safetensors.torch.load_file(unbroken.checkpoint)
+    unbroken.checkpoint.with_name("model.yml").unlink()
+    interrupted(images, recipe(architecture="test_resnet"), monkeypatch)
+    saved = torch.load(path := next(empty_cache.rglob("unfinished.pt")))
+    moments = saved["optimiser"]["state"].values()
+    assert not all(each["exp_avg"].is_contiguous() for each in moments)
+    for each in moments:
+        each.update({name: values.contiguous() for name, values in each.items()})
+    torch.save(saved, path)
+    resumed = trained(images, recipe(architecture="test_resnet"))
+    torch.testing.assert_close(safetensors.torch.load_file(resumed.checkpoint), expected)
+
+
+def test_a_network_with_five_dimensional_weights_is_trained(images):
+    spec = trained(images.select(range(6)), recipe(architecture="lambda_resnet26t", epochs=1, validation=0))
+    assert np.isfinite(history(spec)["loss"]).all()
+
+
+def test_a_network_that_views_its_feature_map_is_trained(images, monkeypatch):
+    class Viewing(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.convolution, self.head = torch.nn.Conv2d(3, 4, 8, 8), torch.nn.Linear(64, 3)
+
+        def forward(self, x):
+            return self.head(self.convolution(x).view(x.size(0), -1))
+
+    monkeypatch.setattr(timm, "create_model", lambda *_, **__: Viewing())
+    assert history(trained(images, recipe(learning_rate=0.02)))["validation_accuracy"].iloc[-1] == 1
+
+
+def test_training_leaves_the_newer_precision_settings_alone(images, monkeypatch):
+    """transformers' trainer sets these, after which cudnn.flags() raises."""
+    cudnn, before = torch.backends.cudnn, torch.backends.cudnn.conv.fp32_precision
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    cudnn.conv.fp32_precision = "ieee"
+    try:
+        assert len(history(trained(images, recipe(epochs=1)))) == 1
+        assert (cudnn.conv.fp32_precision, cudnn.benchmark, cudnn.deterministic) == ("ieee", True, False)
+    finally:
+        cudnn.conv.fp32_precision = before
 
 
 def test_validation_holds_out_whole_subjects(images):
@@ -141,8 +199,8 @@ def test_only_the_training_split_is_learnt_from_and_none_of_it_is_audited(images
 
 
 def test_each_class_weighs_the_same(images):
-    training = Training(Examples.of(images, "home"), recipe(validation=0), None)
-    assert (training.class_weights * training.labels.bincount()).tolist() == [24, 24]
+    training = TrainingRun(Examples.of(images, "home"), recipe(validation=0), None)
+    assert (training.learner.class_weights * training.labels.bincount()).tolist() == [24, 24]
 
 
 def test_augmentation_keeps_the_hue_and_can_be_turned_off():
@@ -153,20 +211,19 @@ def test_augmentation_keeps_the_hue_and_can_be_turned_off():
     assert torch.equal(augment(pixels, 0), pixels)
 
 
-def test_running_out_of_memory_splits_the_step(images, monkeypatch):
-    gradients, scores = [], Training._scores
+def test_running_out_of_memory_splits_the_step(images):
+    gradients = []
     for room in (12, 4):
 
-        def cramped(self, pixels, *rest, room=room):
-            if len(pixels) > room:
+        def cramped(module, inputs, room=room):
+            if len(inputs[0]) > room:
                 raise torch.OutOfMemoryError
-            return scores(self, pixels, *rest)
 
-        monkeypatch.setattr(Training, "_scores", cramped)
-        training = Training(Examples.of(images, "expression"), recipe(augmentation=0), None)
-        training._step(*next(training._batches([list(range(12))])))
+        training = TrainingRun(Examples.of(images, "expression"), recipe(augmentation=0), None)
+        training.model.register_forward_pre_hook(cramped)
+        training.learner.step(some_pixels(12), torch.arange(12) % 3, 0.5)
         gradients.append(training.model.get_classifier().weight.grad)
-    assert training.capacity.images == 3
+    assert training.learner.capacity.images == 3
     torch.testing.assert_close(*gradients)
 
 
@@ -180,7 +237,7 @@ def test_training_says_what_to_do_where_the_model_cannot_fit(images, monkeypatch
         trained(images, recipe())
 
 
-def test_what_cannot_be_trained_is_refused(images, epochs):
+def test_what_cannot_be_trained_is_refused(images, steps):
     with pytest.raises(InputError, match="no gender labels to learn; there are: expression, home"):
         trained(images, recipe(), target="gender")
     with pytest.raises(InputError, match="1 different labels"):
@@ -191,16 +248,16 @@ def test_what_cannot_be_trained_is_refused(images, epochs):
         Path(images.table["path"][row]).write_text("not a picture")
     with pytest.raises(InputError, match=r"(?s)3\.png.*4\.png"):
         trained(images, recipe())
-    assert epochs == []
+    assert steps == []
 
 
 @pytest.mark.parametrize("name", ["model.yml", "model.safetensors"])
-def test_other_peoples_files_are_never_overwritten(images, epochs, tmp_path, name):
+def test_other_peoples_files_are_never_overwritten(images, steps, tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(InputError, match="this command did not write"):
         train(images, recipe(), tmp_path)
     assert (tmp_path / name).read_text() == "mine"
-    assert epochs == []
+    assert steps == []
 
 
 def test_the_command(images, tmp_path, capsys):
