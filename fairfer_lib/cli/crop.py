@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib._utils.outputs import staged_output
     from fairfer_lib.data.faces import DETECTOR, OUTPUTS, crop_faces, yunet
 
+    arguments.out, arguments.images = arguments.out.expanduser(), arguments.images.expanduser()
     if arguments.out.resolve().is_relative_to(arguments.images.resolve()):
         raise InputError(f"choose an --out outside {arguments.images}, or the crops would become part of it")
     detect = yunet(arguments.data.expanduser() / DETECTOR)

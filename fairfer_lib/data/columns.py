@@ -12,32 +12,15 @@ import pandas as pd
 
 from fairfer_lib._utils.containers import as_sequence
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.limits import MAX_CLASSES
 from fairfer_lib._utils.missing import placeholders
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.ages import bins_behind_dates, spell_age
 from fairfer_lib.data.labels import canonical_expression, members, plain_label, tidy_label
-from fairfer_lib.data.manifest import BOX_COLUMNS, RESERVED_COLUMNS, is_prediction
+from fairfer_lib.data.manifest import BOX_COLUMNS, is_prediction
+from fairfer_lib.data.roles import Roles, holds_scores, mentions_demographic, name_columns
 from fairfer_lib.data.tables import Table, respell
 
-_PATHS = "image_path img_path file_path filepath file filename file_name image img image_name image_file name"
-_PEOPLE = (
-    r"(subject|subj|person|actor|participant|speaker)(s|_?(id|name|no|number|code))?|(patient|identity)_?id"
-)
-# Patterns for each column's other names, best first.
-_OTHER_NAMES = {
-    "path": _PATHS.split(),
-    "expression": ["emotion", "label"],
-    "subject": ["subject_id", "person_id", "identity", _PEOPLE],
-}
-_WHAT = "expression|emotion|label|class|y"
-_TRUTHS = [rf"(({_WHAT})_)?(true|truth|actual|gt|ground_?truth|gold)(_({_WHAT}))?", "target|labels|class"]
-_PREDICTED = "pred(s|ict|icted|ictions?)?|y_?(pred|hat)"
-# A column such as pred_gender or prediction_score holds no expressions.
-_NOT_EXPRESSIONS = (
-    "gender|sex|race|ethnicity|age|score|conf(idence)?|prob(a|ability)?|logit|time|date|correct"
-)
-KNOWN_COLUMNS = {*RESERVED_COLUMNS, *_PATHS.split(), "emotion", "label", "subject_id", "y_true", "y_pred"}
-KNOWN_COLUMNS |= {"gender", "sex", "race", "ethnicity", "age", "predicted", "pred", "person_id", "identity"}
 _SPLIT_SPELLINGS = {
     "train": ["training"],
     "valid": ["val", "validation", "dev", "publictest"],
@@ -75,46 +58,16 @@ def as_labels(table: Table, published: Mapping[str, str] | None = None, unused: 
     return table
 
 
-def name_columns(table: Table) -> None:
-    """Give our names to columns that people name otherwise, in place."""
-    for column in table.cells.columns.drop("prediction", errors="ignore"):
-        _rename(table, column, _prediction_name(table.cells, column))
-    truths = _TRUTHS if any(map(is_prediction, table.cells)) else []
-    for name, others in [("expression", truths[:1]), *_OTHER_NAMES.items(), ("expression", truths)]:
-        found = [column for other in others for column in table.cells if re.fullmatch(other, column)]
-        if found and name not in table.cells:
-            _rename(table, found[0], name)
-
-
-def _rename(table: Table, column: str, name: str) -> None:
-    if name != column:
-        table.cells = table.cells.rename(columns={column: name})
-        table.note(f"the column '{column}' was read as '{name}'.")
-
-
-def _prediction_name(cells: pd.DataFrame, column: str) -> str:
-    """``prediction`` for y_pred, ``prediction_vit`` for vit_pred, and for any other column its own name."""
-    words = re.findall(r"y_hat|[^_.()\[\]:]+", column)
-    if not any(re.fullmatch(_PREDICTED, word) for word in words):
-        return column
-    model = "_".join(word for word in words if not re.fullmatch(f"{_PREDICTED}|{_WHAT}", word))
-    scores = cells[column].astype("string").str.fullmatch(r"-?\d*[.,]\d*[1-9]\d*").any()
-    if model and (scores or model in cells or re.search(rf"(^|_)({_NOT_EXPRESSIONS})($|_)", model)):
-        return re.sub("^prediction_", "predicted_", column)
-    name = f"prediction_{model}".removesuffix("_")
-    return name if name not in cells else column if is_prediction(column) else f"prediction_{column}"
-
-
 def tidy_labels(table: Table) -> None:
     """Give every column but ``path`` its one spelling, in place."""
     cells = table.cells
     for name in cells.columns.difference(["path", "subject", *BOX_COLUMNS], sort=False):
         is_age = re.search(r"(^|_)age(s|group|range|bin)?($|_)", name)
         # Ids and scores are no labels, and tidying a million of them would take most of an audit's time.
-        if not is_age and cells[name].nunique() > 100_000:
+        if not is_age and _is_id_or_score(cells[name], name):
             continue
         cells[name] = respell(cells[name], tidy_label)
-        # A model may answer "unknown", which is then a miss and not a missing label.
+        # A model may have a class "none", and only the audit knows whether the user has mapped it.
         if name != "split" and not is_prediction(name):
             _blank_placeholders(table, name)
         table.refuse(
@@ -137,6 +90,13 @@ def tidy_labels(table: Table) -> None:
         cells[BOX_COLUMNS] = pixels(table, BOX_COLUMNS)
         for name in BOX_COLUMNS[2:]:
             table.refuse(cells[name] <= 1, name, "a face box is measured in pixels, and must exceed one")
+
+
+def _is_id_or_score(column: pd.Series, name: str) -> bool:
+    count = column.nunique()
+    return count > 100_000 or (
+        count > MAX_CLASSES and not mentions_demographic(name) and holds_scores(column)
+    )
 
 
 def _blank_placeholders(table: Table, name: str) -> None:
@@ -208,8 +168,9 @@ def full_path(name: str, root: Path | str) -> str:
     return os.path.normpath(os.path.join(root, os.path.expanduser(name) if name[:2] == "~/" else name))  # noqa: PTH111, PTH118
 
 
-def labelled_rows(table: Table, root: Path) -> pd.DataFrame:
+def labelled_rows(table: Table, root: Path, roles: Roles | None = None) -> pd.DataFrame:
     """The rows of a table whose images need not exist, indexed from 0, with any paths made absolute."""
+    name_columns(table, roles)
     rows = as_labels(table).cells.reset_index(drop=True)
     if "path" in rows:
         folder = str(root)

@@ -19,9 +19,10 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.wording import counted, some_of
-from fairfer_lib.data.columns import KNOWN_COLUMNS, labelled_rows
+from fairfer_lib.data.columns import labelled_rows
 from fairfer_lib.data.layouts.common import find_tables
 from fairfer_lib.data.manifest import EmbeddingTable
+from fairfer_lib.data.roles import Roles, known_columns
 from fairfer_lib.data.tables import TABLE_SUFFIXES, from_columns, parquet_schema, read_table
 
 # Version 1 stored absolute paths.
@@ -38,7 +39,9 @@ class Staged(NamedTuple):
 
 def write_embedding_table(table: EmbeddingTable, path: str | Path | Staged) -> None:
     """Write ``table`` as Parquet, whole or not at all."""
-    path, folder = path if isinstance(path, Staged) else (Path(path), Path(path).parent)
+    path, folder = (
+        path if isinstance(path, Staged) else (Path(path).expanduser(), Path(path).expanduser().parent)
+    )
     rows = table.table
     if "path" in rows:
         rows = rows.assign(path=_portable(rows["path"], folder))
@@ -71,6 +74,7 @@ def _portable(paths: pd.Series, folder: Path) -> pd.Series:
 @contextmanager
 def table_output(path: Path) -> Iterator[Staged]:
     """Where to write the table that a user asked for at ``path``. A clash is refused before the work."""
+    path = path.expanduser()
     if path.suffix.lower() != ".parquet":
         raise InputError(f"{path}: an embedding table's name must end in .parquet")
     with staged_output(path.parent, path.name, [path.name]) as folder:
@@ -79,7 +83,7 @@ def table_output(path: Path) -> Iterator[Staged]:
 
 def is_embedding_table(path: str | Path) -> bool:
     """Whether ``path`` is a .npy file, a label table beside one, or Parquet with an embedding column."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if path.suffix.lower() == ".npy":
         return True
     if not path.is_file() or path.suffix.lower() not in (*TABLE_SUFFIXES, ".jsonl"):
@@ -91,7 +95,7 @@ def _holds_embeddings(path: Path) -> bool:
     return path.suffix.lower() == ".parquet" and "embedding" in parquet_schema(path).names
 
 
-def read_embedding_table(path: str | Path) -> EmbeddingTable:
+def read_embedding_table(path: str | Path, roles: Roles | None = None) -> EmbeddingTable:
     """Read stored embeddings with their labels. The images need not exist."""
     path = Path(path).expanduser().absolute()
     if not path.is_file():
@@ -101,10 +105,12 @@ def read_embedding_table(path: str | Path) -> EmbeddingTable:
             f"{path} holds no embeddings: expected Parquet with an 'embedding' column, "
             "or a .npy file beside a label table of the same name."
         )
-    return _usable(_read_parquet(path) if _holds_embeddings(path) else _read_npy(path), path)
+    return _usable(_read_parquet(path, roles) if _holds_embeddings(path) else _read_npy(path, roles), path)
 
 
-def from_arrays(embeddings: Any, labels: pd.DataFrame | Mapping[str, Any]) -> EmbeddingTable:
+def from_arrays(
+    embeddings: Any, labels: pd.DataFrame | Mapping[str, Any], roles: Roles | None = None
+) -> EmbeddingTable:
     """Embeddings in hand, with columns of labels that are tidied as those of a file would be."""
     if not isinstance(labels, pd.DataFrame | Mapping):
         raise InputError(f"labels must be a DataFrame or a dict of columns, not a {type(labels).__name__}.")
@@ -113,8 +119,10 @@ def from_arrays(embeddings: Any, labels: pd.DataFrame | Mapping[str, Any]) -> Em
     table = from_columns(labels, Path("labels"))
     if len(table.cells) != len(matrix):
         raise InputError(f"There are {len(matrix):,} embeddings, and {len(table.cells):,} rows of labels.")
-    rows = labelled_rows(table, Path.cwd())
-    return _usable(EmbeddingTable(rows, tuple(table.notes), embeddings=matrix), "The array")
+    rows = labelled_rows(table, Path.cwd(), roles)
+    return _usable(
+        EmbeddingTable(rows, tuple(table.notes), roles=table.roles or {}, embeddings=matrix), "The array"
+    )
 
 
 def _usable(table: EmbeddingTable, path: object) -> EmbeddingTable:
@@ -131,7 +139,7 @@ def _rows(mask: np.ndarray) -> str:
     return f"row {some_of(np.flatnonzero(mask) + 1, 20)} (counting from 1)"
 
 
-def _read_parquet(path: Path) -> EmbeddingTable:
+def _read_parquet(path: Path, roles: Roles | None) -> EmbeddingTable:
     try:
         stored = pq.read_table(path)
         about = json.loads((stored.schema.metadata or {}).get(_METADATA_KEY, b"{}"))
@@ -144,17 +152,19 @@ def _read_parquet(path: Path) -> EmbeddingTable:
         )
     embeddings = _matrix(stored["embedding"], path)
     if not about:
-        return _beside_labels(embeddings, path, path)
+        return _beside_labels(embeddings, path, path, roles)
     # Columns may have been added or edited since, so they are tidied like anyone's.
-    labels = read_table(path, KNOWN_COLUMNS)
-    rows = labelled_rows(labels, path.parent)
-    if "prediction" in stored.column_names:
+    labels = read_table(path, known_columns(roles))
+    rows = labelled_rows(labels, path.parent, roles)
+    if "prediction" in stored.column_names and (labels.roles or {}).get("prediction") == "prediction":
         predicted = stored["prediction"].to_pandas()
         # These must go on matching the model's classes, however those are spelt.
         if predicted.isin(about["provenance"].get("classes") or []).all():
             rows["prediction"] = predicted
     notes = (*about["notes"], *labels.notes)
-    return EmbeddingTable(rows, notes, embeddings=embeddings, provenance=about["provenance"])
+    return EmbeddingTable(
+        rows, notes, roles=labels.roles or {}, embeddings=embeddings, provenance=about["provenance"]
+    )
 
 
 def _matrix(vectors: pa.ChunkedArray, path: Path) -> np.ndarray:
@@ -171,7 +181,7 @@ def _matrix(vectors: pa.ChunkedArray, path: Path) -> np.ndarray:
     return np.require(values.reshape(len(vectors), width), requirements="W")
 
 
-def _read_npy(path: Path) -> EmbeddingTable:
+def _read_npy(path: Path, roles: Roles | None) -> EmbeddingTable:
     array_path = path if path.suffix.lower() == ".npy" else path.with_suffix(".npy")
     tables = find_tables(path.parent, [path.stem.lower()]) if path == array_path else [path]
     if len(tables) != 1:
@@ -188,20 +198,22 @@ def _read_npy(path: Path) -> EmbeddingTable:
         raise InputError(
             f"{array_path} must hold one row of numbers per image, not {array.dtype} of shape {array.shape}."
         )
-    return _beside_labels(np.ascontiguousarray(array, dtype=np.float32), array_path, tables[0])
+    return _beside_labels(np.ascontiguousarray(array, dtype=np.float32), array_path, tables[0], roles)
 
 
-def _beside_labels(embeddings: np.ndarray, source: Path, labels_path: Path) -> EmbeddingTable:
-    labels = read_table(labels_path, KNOWN_COLUMNS, n_rows=len(embeddings))
+def _beside_labels(
+    embeddings: np.ndarray, source: Path, labels_path: Path, roles: Roles | None
+) -> EmbeddingTable:
+    labels = read_table(labels_path, known_columns(roles), n_rows=len(embeddings))
     if len(labels.cells) != len(embeddings):
         raise InputError(
             f"{source} has {counted(len(embeddings), 'embedding')}, "
             f"but {labels_path} has {counted(len(labels.cells), 'row')} of labels. "
             "It needs a header, and then one row per image; write NA for an image with no labels."
         )
-    rows = labelled_rows(labels, labels_path.parent)
+    rows = labelled_rows(labels, labels_path.parent, roles)
     note = f"{source.name} does not record its model, so it cannot be checked against other embeddings."
-    return EmbeddingTable(rows, (*labels.notes, note), embeddings=embeddings)
+    return EmbeddingTable(rows, (*labels.notes, note), roles=labels.roles or {}, embeddings=embeddings)
 
 
 def check_comparable(test: EmbeddingTable, probe: EmbeddingTable) -> None:

@@ -7,8 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-BOX_COLUMNS = ["face_x", "face_y", "face_width", "face_height"]
+from fairfer_lib.core.pictures import BOX_COLUMNS
+
 RESERVED_COLUMNS = ["path", "expression", "subject", "split", "prediction", "embedding", *BOX_COLUMNS]
+# Reasons for which rows are left out, that more than one reader gives.
+NO_EXPRESSION, OTHER_SPLIT, NO_SPLIT = "no expression", "in another split", "no split"
+EXCLUDED, LISTED_TWICE = "listed in --exclude", "listed twice"
 
 
 def is_prediction(column: str) -> bool:
@@ -24,12 +28,14 @@ class Manifest:
     predictions and attribute columns; a table of predictions or embeddings may lack ``path``. Labels are
     text, and a missing one is NA. ``notes`` says, in sentences for the user, what was left out or repaired,
     and ``caveats`` what limits the answer. ``uncounted`` gives the number of rows left out for each reason.
+    ``roles`` gives the names that the columns had in the user's own table, if it was one.
     """
 
     table: pd.DataFrame
     notes: tuple[str, ...] = ()
     uncounted: Mapping[str, int] = field(default_factory=dict)
     caveats: tuple[str, ...] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def attributes(self) -> list[str]:

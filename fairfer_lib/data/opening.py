@@ -1,6 +1,7 @@
 """One set, in whichever form a user gives it, cut to the images that are meant."""
 
 import os
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,14 +18,15 @@ from fairfer_lib.data.labels import (
     canonical_expression,
 )
 from fairfer_lib.data.layouts.common import require_split
-from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.data.readers import read_dataset, without_excluded
+from fairfer_lib.data.manifest import EXCLUDED, NO_EXPRESSION, NO_SPLIT, OTHER_SPLIT, Manifest
+from fairfer_lib.data.readers import is_excluded, read_dataset
+from fairfer_lib.data.roles import Roles
 
 
 def name_of(source: Any, otherwise: str) -> str:
     if not isinstance(source, str | os.PathLike):
         return otherwise
-    path = Path(source).resolve()
+    path = Path(source).expanduser().resolve()
     return path.name if path.is_dir() else path.parent.name if path.stem == "labels" else path.stem
 
 
@@ -34,7 +36,9 @@ def named(sources: Any, what: str) -> dict[str, Any]:
         return {str(name): source for name, source in sources.items()}
     several = isinstance(sources, list | set) or (isinstance(sources, tuple) and not _is_arrays(sources))
     sources = as_sequence(sources, what, ordered=False) if several else [sources]
-    paths = [Path(source).resolve() for source in sources if isinstance(source, str | os.PathLike)]
+    paths = [
+        Path(source).expanduser().resolve() for source in sources if isinstance(source, str | os.PathLike)
+    ]
     if len(set(paths)) < len(paths):
         raise InputError(f"The same --{what} is given twice.")
     names = [name_of(source, what) for source in sources]
@@ -60,18 +64,27 @@ def open_set(
     split: str | None = None,
     format: str | None = None,
     labels: str | Path | None = None,
+    roles: Roles | None = None,
 ) -> Manifest:
     if isinstance(source, str | os.PathLike) and not is_embedding_table(Path(source)):
         return read_dataset(
-            Path(source), format=format, split=split, classes=classes, labels=labels, exclude=exclude
+            Path(source),
+            format=format,
+            split=split,
+            classes=classes,
+            labels=labels,
+            exclude=exclude,
+            roles=roles,
         )
     if format or labels:
         raise InputError(f"{name} has its own labels: drop --format and --labels.")
     if isinstance(source, str | os.PathLike):
-        images: Manifest = read_embedding_table(Path(source))
+        images: Manifest = read_embedding_table(Path(source), roles)
     elif _is_arrays(source):
-        images = from_arrays(*source)
+        images = from_arrays(source[0], source[1], roles)
     elif isinstance(source, Manifest):
+        if roles:
+            raise InputError(f"{name} has been read already, and its columns have their roles: drop columns.")
         images = source
     else:
         raise InputError(
@@ -89,7 +102,7 @@ def open_set(
     if exclude:
         if "path" not in images.table or images.table["path"].isna().any():
             raise InputError(f"{name} does not give every image's path, so --exclude cannot be applied.")
-        images = images.select(images.table.index.isin(without_excluded(images.table, exclude, notes).index))
+        images = images.without(is_excluded(images.table["path"], exclude, notes), EXCLUDED)
         if not len(images):
             raise InputError(f"{name}: {exclude.name} leaves none of its images.")
     table = images.table.replace(dict.fromkeys(columns, names)) if names else images.table
@@ -109,7 +122,8 @@ def one_split(images: Manifest, name: str, split: str | None) -> Manifest:
         return images
     split = canonical_split(split)
     require_split(split, found, Path(name))
-    return _keep(images, splits.isin([split]), "in another split", f"outside the {split} split (see --split)")
+    reasons = splits.notna().map({True: OTHER_SPLIT, False: NO_SPLIT})
+    return _keep(images, splits.isin([split]), reasons, f"outside the {split} split (see --split)")
 
 
 def with_expressions(images: Manifest, name: str, wanted: Sequence[str] | None = None) -> Manifest:
@@ -120,12 +134,15 @@ def with_expressions(images: Manifest, name: str, wanted: Sequence[str] | None =
         found = some_of(sorted(shown.dropna().unique()), 10) or "none"
         raise InputError(f"{name} needs images labelled with at least two expressions, and has {found}.")
     others = some_of(sorted(shown[~kept].dropna().unique()), 10)
-    if others:
-        return _keep(images, kept, "another expression, or none", f"whose expression is {others} or missing")
-    return _keep(images, kept, "no expression", "with no expression label")
+    reasons = shown.notna().map({True: "an expression that was not asked for", False: NO_EXPRESSION})
+    which = f"whose expression is {others} or missing" if others else "with no expression label"
+    return _keep(images, kept, reasons, which)
 
 
-def _keep(images: Manifest, kept: pd.Series, reason: str, others: str) -> Manifest:
+def _keep(images: Manifest, kept: pd.Series, reasons: pd.Series, others: str) -> Manifest:
+    """The rows that are ``kept``. ``reasons`` has the one that each other row is counted under."""
     if kept.all():
         return images
-    return images.without(~kept, reason).noted(f"Left out {counted((~kept).sum(), 'image')} {others}.")
+    uncounted = Counter(images.uncounted) + Counter(reasons[~kept].value_counts().to_dict())
+    note = f"Left out {counted((~kept).sum(), 'image')} {others}."
+    return replace(images.select(kept), uncounted=dict(uncounted)).noted(note)

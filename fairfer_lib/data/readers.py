@@ -2,9 +2,11 @@
 
 import os
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
@@ -13,7 +15,8 @@ from fairfer_lib._utils.wording import counted, refuse_all, some_of
 from fairfer_lib.data.columns import canonical_split, name_codes
 from fairfer_lib.data.layouts import affectnet, fer2013, folders, hu, hub, label_table, probes, rafdb
 from fairfer_lib.data.layouts.common import require_split
-from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
+from fairfer_lib.data.manifest import BOX_COLUMNS, EXCLUDED, LISTED_TWICE, NO_SPLIT, OTHER_SPLIT, Manifest
+from fairfer_lib.data.roles import Roles
 from fairfer_lib.data.tables import read_text
 
 # How each layout is recognised, and read from a path and a split. The first that fits is taken.
@@ -42,18 +45,23 @@ def read_dataset(
     classes: Sequence[str] | None = None,
     labels: str | Path | None = None,
     exclude: str | Path | None = None,
+    roles: Roles | None = None,
 ) -> Manifest:
     """List a data set's images with their labels, having checked that every image is there.
 
     ``format`` is one of ``FORMATS``, and is recognised from the layout if not given. ``split`` keeps only
     train, valid or test. ``classes`` names numbered expressions, in order. ``labels`` is the folder of Hu
     et al.'s label files for the images under ``path``. ``exclude`` is a text file of images to leave out,
-    one name or path a line.
+    one name or path a line. ``roles`` names the columns of a label table.
     """
     if format is not None and format not in FORMATS:
         raise InputError(f"Unknown data set format '{format}'. Choose from {', '.join(FORMATS)}.")
     if labels is not None and format not in (None, "hu"):
         raise InputError(f"'labels' belongs to the format hu, not {format}.")
+    if roles and (labels is not None or format not in (None, "table")):
+        raise InputError(
+            f"--columns names the columns of a label table, and not of the format {format or 'hu'}."
+        )
     source = _absolute(path)
     given = [_absolute(each) for each in (path, labels, exclude) if each is not None]
     if absent := [each for each in given if not each.exists()]:
@@ -62,11 +70,13 @@ def read_dataset(
     try:
         if labels is not None:
             listed = hu.read(source, split, _absolute(labels))
+        elif roles:
+            listed = label_table.read(source, roles)
         else:
             listed = _LAYOUTS[format or _recognise(source)][1](source, split)
     except OSError as error:
         raise InputError(describe_failure(error)) from None
-    rows, notes = listed.table, list(listed.notes)
+    rows, notes, uncounted = listed.table, list(listed.notes), Counter(listed.uncounted)
     if "expression" in rows:
         names, code_notes = name_codes(rows["expression"].dropna().unique(), classes, source)
         rows, notes = rows.assign(expression=rows["expression"].replace(names)), notes + code_notes
@@ -74,11 +84,17 @@ def read_dataset(
         require_split(split, set(rows["split"].dropna()) if "split" in rows else (), source)
         if unassigned := int(rows["split"].isna().sum()):
             notes.append(f"Left out {counted(unassigned, 'image')} with no split.")
-        rows = rows[rows["split"] == split]
+        kept = rows["split"] == split
+        uncounted += Counter({NO_SPLIT: unassigned, OTHER_SPLIT: int((~kept).sum()) - unassigned})
+        rows = rows[kept]
     if exclude is not None:
-        rows = without_excluded(rows, _absolute(exclude), notes)
+        excluded = is_excluded(rows["path"], _absolute(exclude), notes)
+        uncounted += Counter({EXCLUDED: int(excluded.sum())})
+        rows = rows[~excluded]
     on_disk = {path: _on_disk(path) for path in rows["path"]}
-    rows = _without_repeats(rows.assign(path=[on_disk[path] or path for path in rows["path"]]), source, notes)
+    with_repeats = rows.assign(path=[on_disk[path] or path for path in rows["path"]])
+    rows = _without_repeats(with_repeats, source, notes)
+    uncounted += Counter({LISTED_TWICE: len(with_repeats) - len(rows)})
     if rows.empty:
         raise InputError(" ".join([f"{source}: no images are left.", *notes]))
     missing = [
@@ -86,7 +102,8 @@ def read_dataset(
     ]
     refuse_all(f"{source}: cannot find {len(missing):,} of {counted(len(rows), 'listed image')}", missing)
     first = [name for name in ("path", "expression") if name in rows]
-    return Manifest(rows[[*first, *rows.columns.drop(first)]].reset_index(drop=True), tuple(notes))
+    rows = rows[[*first, *rows.columns.drop(first)]].reset_index(drop=True)
+    return Manifest(rows, tuple(notes), dict(uncounted), roles=listed.roles)
 
 
 def _on_disk(path: str) -> str | None:
@@ -114,13 +131,12 @@ def _recognise(path: Path) -> str:
     )
 
 
-def without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.DataFrame:
+def is_excluded(paths: pd.Series, exclude: Path, notes: list[str]) -> np.ndarray:
     lines = [line.strip().strip('"') for line in read_text(exclude, notes).splitlines()]
     entries = {_parts(line): line for line in lines if line and not line.startswith("#")}
     lengths = {len(parts) for parts in entries}
     hits = [
-        [parts[-length:] for length in lengths if parts[-length:] in entries]
-        for parts in map(_parts, rows["path"])
+        [parts[-length:] for length in lengths if parts[-length:] in entries] for parts in map(_parts, paths)
     ]
     matches = pd.Series([entries[parts] for hit in hits for parts in set(hit)], dtype=object).value_counts()
     notes.append(f"{exclude.name}: left out {counted(sum(map(bool, hits)), 'listed image')}.")
@@ -128,7 +144,7 @@ def without_excluded(rows: pd.DataFrame, exclude: Path, notes: list[str]) -> pd.
         notes.append(f"{exclude.name}: no image here matches {some_of(unmatched)}.")
     if shared := sorted(matches.index[matches > 1]):
         notes.append(f"{exclude.name}: several images match each of {some_of(shared)}; all were left out.")
-    return rows.loc[[not hit for hit in hits]]
+    return np.array([bool(hit) for hit in hits], bool)
 
 
 def _parts(path: str) -> tuple[str, ...]:

@@ -3,69 +3,50 @@
 Counted as independent, they would make every interval too narrow and chance look like bias.
 """
 
-import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.limits import MAX_GROUPS
-from fairfer_lib._utils.wording import counted, listed, some_of
-from fairfer_lib.core.images import load_image
+from fairfer_lib._utils.limits import MAX_ATTRIBUTES, MAX_GROUPS
+from fairfer_lib._utils.wording import listed, some_of
+from fairfer_lib.data.copies import with_copies_joined
 from fairfer_lib.data.labels import AnyManifest
-from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
-from fairfer_lib.data.tables import column_name
+from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.roles import (
+    FOLDER,
+    as_option,
+    folders_of,
+    is_demographic,
+    mentions_demographic,
+    numbers_in,
+)
+from fairfer_lib.data.tables import ROW_NAMES, column_name
 
-_FOR_LIFE = re.compile(r"(^|_)(gender|sex|race|ethnicity)($|_)")
-_DEMOGRAPHIC = re.compile(r"gender|sex|race|ethnic|(^|_)age|skin|tone|countr|nation|origin|region|ancestr")
-# What Roboflow and augmenting scripts put between a picture's own name and its extension.
-_AUGMENTED = r"(?i)(?:\.rf\.[0-9a-f]+|[ ._-]+(?:aug|[hv]?flip|mirror|rot[\d_a]|copy)[^/\\]*)\.\w+$"
-_SIDE, _ALIKE, _MOST_COMPARED = 24, 0.98, 50_000
+_FOR_LIFE = re.compile(r"gender|sex|race|ethnic")
+# People may lie above their clips, as in person/clip/frame.png.
+_FOLDER_LEVELS = 3
 
 
 def with_subjects(
-    images: AnyManifest, name: str, audited: Collection[str] = (), *, pixels: bool = True
+    images: AnyManifest, name: str, audited: Collection[str] = (), *, is_test: bool = True
 ) -> AnyManifest:
     """The set with one ``subject`` for all copies of a picture. Subjects that are in doubt are refused.
 
-    ``audited`` names columns that the user asked for as groups, and so are not people. Copies are
-    known by their files' names and, with ``pixels``, by their looks, unless the table lists people already.
+    ``audited`` names columns that the user asked for as groups, and so are not people. Only the test set
+    has its files opened, and only its columns can be named with ``--columns``.
     """
-    table = images.table
-    subjects = table.get("subject", pd.Series(index=table.index, dtype="string"))
+    subjects = images.table.get("subject", pd.Series(dtype="string"))
+    audited = set(map(column_name, audited))
     _refuse_rounded(subjects, name)
-    if subjects.isna().all():
-        _refuse_unnamed_people(images, name, set(map(column_name, audited)))
-    if "path" not in table or (subjects.notna().all() and not subjects.is_unique):
-        return images
-    people = _first_alike(subjects)
-    for sign, find in [("names", _named_alike), ("pixels", _looking_alike)][: 1 + pixels]:
-        if (people[first := find(images, people)] == people).all():
-            continue
-        links = (np.tile(np.arange(len(table)), 2), np.concatenate([people, first]))
-        graph = sparse.coo_array((np.ones(2 * len(table)), links), shape=(len(table),) * 2)
-        joined = _first_alike(pd.Series(connected_components(graph, directed=False)[1]))
-        copies = counted(len(set(people)) - len(set(joined)), "repeat")
-        named = subjects.astype("string").groupby(joined).transform("first")
-        subject = named.fillna("picture " + pd.Series(joined + 1, table.index).astype("string"))
-        note = f"Copies of a picture are one subject: found {copies} by their {sign}."
-        images = replace(images, table=table.assign(subject=subject)).noted(note)
-        people = joined
-    return images
-
-
-def _first_alike(values: pd.Series) -> np.ndarray:
-    """For each row, the first row that has its value. A missing value is like no other."""
-    codes, rows = pd.factorize(values)[0], np.arange(len(values))
-    _, first, inverse = np.unique(codes, return_index=True, return_inverse=True)
-    return np.where(codes < 0, rows, first[inverse])
+    if subjects.isna().all() and images.roles.get("subject") != "":
+        _refuse_unnamed_people(images, name, audited, is_test)
+    if ROW_NAMES in images.table and ROW_NAMES not in audited:
+        images = replace(images, table=images.table.drop(columns=ROW_NAMES))
+    return with_copies_joined(images, sorted(audited), pixels=is_test)
 
 
 def _refuse_rounded(subjects: pd.Series, name: str) -> None:
@@ -84,76 +65,79 @@ def _refuse_rounded(subjects: pd.Series, name: str) -> None:
         )
 
 
-def _refuse_unnamed_people(images: Manifest, name: str, audited: Collection[str]) -> None:
+def _refuse_unnamed_people(images: Manifest, name: str, audited: Collection[str], is_test: bool) -> None:
     """People, clips and sessions show themselves under any name: each keeps to one group, unlike chance."""
     table = images.table
-    sizes = table[images.attributes].nunique()
-    for column in images.attributes:
-        if column in audited or _DEMOGRAPHIC.search(column):
+    few = [each for each in images.attributes if 1 < table[each].nunique() <= MAX_GROUPS]
+    attributes = [each for each in few if each in audited or is_demographic(each)] or few[:MAX_ATTRIBUTES]
+    for_life = [each for each in attributes if is_demographic(each) and _FOR_LIFE.search(each)]
+    codes = {
+        each: pd.factorize(table[each])[0] for each in (*attributes, "expression", "split") if each in table
+    }
+    for what, column, values in _candidates(images, audited):
+        units = pd.factorize(values)[0]
+        size = units.max() + 1
+        if not 4 < size < (units >= 0).sum():
             continue
-        first = _first_alike(table[column])
-        others = [each for each in images.attributes if each != column and 1 < sizes[each] <= MAX_GROUPS]
-        groups = list(filter(_FOR_LIFE.search, others))
-        kept = {each: _keeps_to_one(table[each], first) for each in groups or others}
+        kept = {each: _keeps_to_one(units, codes[each]) for each in for_life or attributes if each != column}
         groups = [each for each, keeps in kept.items() if keeps]
-        if not groups or any(keeps is False and _FOR_LIFE.search(each) for each, keeps in kept.items()):
+        if not groups or any(kept.get(each) is False for each in for_life):
             continue
-        if sizes[column] > max(len(table[groups].drop_duplicates()), 4):
+        labels = [each for each in codes if each != column and _keeps_to_one(units, codes[each])]
+        # Counters start again where tables were joined. Only if they meet the same faces are they names.
+        is_counter = column == ROW_NAMES and numbers_in(values).notna().all() and "expression" not in labels
+        # Folders such as female/happy are only the labels over again.
+        if not is_counter and size > len(table[labels].drop_duplicates()):
+            question = (
+                f"{name}: is {what} the subject? Each of its {size:,} values keeps to one {listed(groups)}"
+            )
             raise InputError(
-                f"{name}: is '{column}' the subject? Each of its {sizes[column]:,} values keeps to one "
-                f"{listed(groups)}, as people do, and one person's faces are not independent. If so, name "
-                "that column 'subject'. If not, remove it, or ask for it as an attribute."
+                f"{question}, as people do, and one person's faces are not independent. "
+                + _ways_out(images, column, is_test)
             )
 
 
-def _keeps_to_one(groups: pd.Series, first: np.ndarray) -> bool | None:
-    """Whether rows have the group of their ``first``, a few slips apart. None if chance could do as much."""
-    codes = pd.factorize(groups)[0]
-    repeats = (first != np.arange(len(first))) & (codes >= 0) & (codes[first] >= 0)
-    by_chance = repeats.sum() * (1 - (groups.value_counts(normalize=True) ** 2).sum())
-    return bool((codes != codes[first])[repeats].sum() <= by_chance / 10) if by_chance >= 5 else None
+def _candidates(images: Manifest, audited: Collection[str]) -> Iterator[tuple[str, str | None, pd.Series]]:
+    """What might tell people apart: its description, any name for ``--columns``, and its values."""
+    table = images.table
+    for column in images.attributes:
+        if column not in audited and not mentions_demographic(column):
+            yield "the index (the row names)" if column == ROW_NAMES else f"'{column}'", column, table[column]
+    if "path" in table:
+        levels: Sequence[pd.Series] = [folders_of(table["path"])]
+        while len(levels) < _FOLDER_LEVELS and levels[-1].nunique() > 4:
+            levels = [*levels, folders_of(levels[-1])]
+        for level, folders in reversed(list(enumerate(levels))):
+            if folders.notna().any():
+                nameable = level == 0 and FOLDER not in table
+                yield (
+                    f"the folder, such as {folders.dropna().iloc[0]},",
+                    FOLDER if nameable else None,
+                    folders,
+                )
 
 
-def _named_alike(images: Manifest, people: np.ndarray) -> np.ndarray:
-    paths = images.table["path"].astype("string")
-    marked = paths[paths.str.contains(_AUGMENTED, na=False)]
-    sources = marked.str.replace(_AUGMENTED, "", regex=True)
-    # A few names for a whole set are dates or the like: 2024_aug_01. One file may hold several faces.
-    if sources.nunique() < 5 and not marked.str.contains(".rf.", regex=False).any():
-        return people if BOX_COLUMNS[0] in images.table else _first_alike(paths)
-    stems = sources.reindex(paths.index).fillna(paths.str.replace(r"\.\w+$", "", regex=True))
-    return _first_alike(stems.where(stems.isin(sources)))
+def _ways_out(images: Manifest, column: str | None, is_test: bool) -> str:
+    if not (is_test and images.roles):
+        if column in images.table:
+            return "If so, name that column 'subject'. If not, remove it, or ask for it as an attribute."
+        return "Say who is shown in a column 'subject', with a value for each row if nobody is shown twice."
+    yes = f"give {as_option(images.roles, subject=column)}" if column else "put it in a column 'subject'"
+    return f"If so, {yes}\nIf every row is another person, give {as_option(images.roles, subject='')}"
 
 
-def _looking_alike(images: Manifest, people: np.ndarray) -> np.ndarray:
-    """For each row, the first of its expression that differs only by light, sharpness, size or a mirror."""
-    table, first = images.table, people.copy()
-    if len(table) > _MOST_COMPARED or not os.path.isfile(str(table["path"].iloc[0])):  # noqa: PTH113
-        return people
-    boxes = table.reindex(columns=BOX_COLUMNS).to_numpy(float)
-    thumbnails = np.stack(list(map(_thumbnail, table["path"], boxes)))
-    for rows in table.groupby("expression").indices.values():
-        straight, mirrored = (thumbnails[rows, :, ::step].reshape(len(rows), -1) for step in (1, -1))
-        for block in np.array_split(np.arange(len(rows)), len(rows) // 500 + 1):
-            likeness = np.maximum(straight[block] @ straight.T, straight[block] @ mirrored.T)
-            # Drawn faces are all alike, so a copy must also be far closer than is usual.
-            least = np.maximum(_ALIKE, 1 - (1 - np.median(likeness[:, :500], axis=1, keepdims=True)) / 20)
-            close = (likeness > least + 1e-5) | (block[:, None] == np.arange(len(rows)))
-            first[rows[block]] = rows[close.argmax(axis=1)]
-    # Every set from the web has a few repeats, which hardly move an interval.
-    repeats = pd.Series(people[first] != people, table.index)
-    groups = [each for each in images.attributes if table[each].nunique() <= MAX_GROUPS]
-    cells = [["expression"], *(["expression", each] for each in groups)]
-    counts = [repeats.groupby([*map(table.get, cell)]).agg(["sum", "mean"]) for cell in cells]
-    return first if len(pd.concat(counts).query("sum >= 5 and mean >= 0.15")) else people
+def _keeps_to_one(units: np.ndarray, groups: np.ndarray) -> bool | None:
+    """Whether each unit's rows have one group, a few slips apart. None if chance could do as much.
 
-
-def _thumbnail(path: Any, box: Sequence[float]) -> np.ndarray:
-    """Grey, centred and of length one. All zero for a file that cannot be read, which embedding reports."""
-    try:
-        picture = load_image(str(path), box, at_least=2 * _SIDE)
-    except InputError:
-        return np.zeros((_SIDE, _SIDE), np.float32)
-    levels = np.asarray(picture.convert("L").resize((_SIDE, _SIDE), Image.Resampling.BOX), np.float32)
-    levels = levels - levels.mean()
-    return levels / (np.linalg.norm(levels) or 1)
+    Both arrays hold a code for each row, with -1 for a missing value.
+    """
+    known = (units >= 0) & (groups >= 0)
+    if not known.any():
+        return None
+    units, groups, width = units[known], groups[known], groups.max() + 1
+    pairs, sizes = np.unique(units * width + groups, return_counts=True)
+    commonest = np.zeros(units.max() + 1, int)
+    np.maximum.at(commonest, pairs // width, sizes)
+    repeats = len(units) - np.count_nonzero(commonest)
+    by_chance = repeats * (1 - ((np.bincount(groups) / len(groups)) ** 2).sum())
+    return bool(len(units) - commonest.sum() <= by_chance / 10) if by_chance >= 5 else None

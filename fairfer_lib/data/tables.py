@@ -7,6 +7,7 @@ import json
 import re
 import unicodedata
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,10 +22,13 @@ from bs4 import UnicodeDammit
 from fairfer_lib._utils.containers import as_series, check_same_order
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.file_kinds import kind_of
+from fairfer_lib._utils.limits import MAX_COLUMNS
 from fairfer_lib._utils.missing import MISSING
 from fairfer_lib._utils.wording import counted, refuse_all, some_of
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+# What a first column with no name is called, as pandas and R write their index.
+ROW_NAMES = "row_names"
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
 _HEADER_WITHIN = 50
 _BATCH = 20_000
@@ -39,6 +43,8 @@ class Table:
     cells: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # Columns of lists or records.
+    row_names: pd.Series | None = None
+    roles: dict[str, str] | None = None  # Each role's column, once they have been renamed.
 
     def note(self, sentence: str) -> None:
         self.notes.append(f"{self.path.name}: {sentence}")
@@ -52,6 +58,8 @@ class Table:
 
     def refuse(self, rows: pd.Series, column: str, cause: str) -> None:
         """Raise one error for the cells of ``column`` that the mask ``rows`` picks, if there are any."""
+        if not rows.any():
+            return
         values = self.cells.loc[rows.index[rows], column].items()
         refuse_all(
             f"{self.path}, column '{column}': {cause}",
@@ -112,7 +120,7 @@ def read_table(
         filled = from_columns(columns[:first], path)
         if table.unread:
             filled.note(f"left out columns that hold lists or records: {some_of(table.unread)}.")
-        return Table(path, filled.cells, table.notes + filled.notes, table.unread)
+        return Table(path, filled.cells, table.notes + filled.notes, table.unread, filled.row_names)
     grid = (_workbook_grid if suffix in (".xlsx", ".xlsm") else _text_grid)(table, known_columns, first)
     filled_in = grid.fillna("").ne("").any(axis=1)
     start, names, _ = _find_header(grid[filled_in], known_columns)
@@ -134,7 +142,11 @@ def read_table(
 
 def from_columns(columns: pd.DataFrame | Mapping[Any, Any], source: Path) -> Table:
     """The table that a file of these columns would give. A named index is a column, and rows count from 1."""
+    _refuse_too_wide(source, len(columns.keys()))
+    index = None
     if isinstance(columns, pd.DataFrame):
+        if columns.index.names == [None] and not isinstance(columns.index, pd.RangeIndex):
+            index = respell(pd.Series(columns.index, range(1, len(columns) + 1)), _text)
         named = [name for name in columns.index.names if name is not None and name not in columns]
         columns = columns.reset_index(named) if named else columns
     given = [(name, values) for name, values in columns.items() if name != "embedding"]
@@ -147,9 +159,17 @@ def from_columns(columns: pd.DataFrame | Mapping[Any, Any], source: Path) -> Tab
     if not series or series[0].empty:
         raise InputError(f"{source} has no labels.")
     grid = pd.concat([respell(each, _text) for each in series], axis=1, ignore_index=True)
-    table = Table(source, pd.DataFrame())
+    table = Table(source, pd.DataFrame(), row_names=index)
     _set_cells(table, header, grid.set_axis(grid.index + 1))
     return table
+
+
+def _refuse_too_wide(path: Path, width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise InputError(
+            f"{path} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those with labels and "
+            "predictions. Embeddings go in a .npy file beside the table."
+        )
 
 
 def respell(column: pd.Series, spell: Callable[[Any], str | None]) -> pd.Series:
@@ -227,7 +247,9 @@ def _text_grid(table: Table, known: Collection[str], first: int | None) -> pd.Da
         lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
         reader = csv.reader(itertools.islice(lines, rows), delimiter=separator, skipinitialspace=True)
         try:
-            return _grid(reader)
+            top = list(itertools.islice(reader, 1))
+            _refuse_too_wide(table.path, sum(bool(cell) for row in top for cell in row))
+            return _grid(itertools.chain(top, reader))
         except csv.Error:
             raise InputError(
                 f"{table.path}: a quotation mark above line {reader.line_num} is never closed."
@@ -238,7 +260,8 @@ def _text_grid(table: Table, known: Collection[str], first: int | None) -> pd.Da
     separator = max(fits, key=fits.__getitem__)
     grid = split(separator, first)
     # An unclosed quote swallows the rows below it into one cell.
-    swallowed = rf"[\r\n](?:[^\r\n]*?[{separator}]){{{max(int(fits[separator][1]) - 1, 0)}}}"
+    separators = int(np.clip(fits[separator][1] - 1, 0, 100))
+    swallowed = rf"[\r\n](?:[^\r\n]*?[{separator}]){{{separators}}}"
     for _, cells in grid.items():
         if len(rows := grid.index[cells.str.contains(swallowed, na=False)]):
             raise InputError(f"{table.path}, row {rows[0]}: a quotation mark is never closed.")
@@ -304,13 +327,14 @@ def image_columns(schema: pa.Schema) -> list[str]:
 
 def _parquet_columns(table: Table) -> pd.DataFrame:
     schema = parquet_schema(table.path)
+    _refuse_too_wide(table.path, len(schema))
     images = image_columns(schema)[:1]
     lists = [each.name for each in schema if re.fullmatch(r"\w*list<\w+: \w*string>", str(each.type))]
     other = [
         each.name for each in schema if pa.types.is_nested(each.type) and each.name not in images + lists
     ]
     table.unread = [name for name in other if name != "embedding"]
-    flat = [name for name in schema.names if name not in other + images and not name.startswith("__index_")]
+    flat = [name for name in schema.names if name not in other + images]
     try:
         with pq.ParquetFile(table.path) as source:
             stored = source.read([*flat, *(f"{name}.path" for name in images)])
@@ -329,7 +353,9 @@ def _parquet_columns(table: Table) -> pd.DataFrame:
     for name, feature in hub.get("info", {}).get("features", {}).items():
         if name in columns and isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
             columns[name] = columns[name].replace(dict(enumerate(feature["names"])))
-    return pd.DataFrame(columns)
+    # pandas stores an index that has no name under names like these.
+    index = [columns.pop(name) for name in list(columns) if name.startswith("__index_")]
+    return pd.DataFrame(columns).set_axis(index[0].to_numpy()) if len(index) == 1 else pd.DataFrame(columns)
 
 
 def _json_columns(table: Table, first: int | None) -> pd.DataFrame:
@@ -367,6 +393,12 @@ def _one_cell(value: Any) -> Any:
 def _aligned(table: Table, header: list[str], body: pd.DataFrame) -> pd.DataFrame:
     """The rows with one cell under each name of the header."""
     beyond = body.iloc[:, len(header) :].fillna("").ne("").any(axis=1)
+    if beyond.all() and body.shape[1] == len(header) + 1 and body[0].is_unique and len(body) > 1:
+        raise InputError(
+            f"{table.path}: every row has one cell more than the header, as when R's write.table adds row "
+            "names. Write it with row.names = FALSE, or give every column a name. Otherwise, quote cells "
+            "that hold a separator."
+        )
     refuse_all(
         f"{table.path} has rows with more cells than its header. Quote cells that hold a separator",
         [f"row {row}: {some_of(cells.dropna(), 12)}" for row, cells in body[beyond].iterrows()],
@@ -381,12 +413,16 @@ def _aligned(table: Table, header: list[str], body: pd.DataFrame) -> pd.DataFram
 
 def _set_cells(table: Table, header: list[str], grid: pd.DataFrame) -> None:
     names = ["" if name.startswith("unnamed:") else name for name in map(column_name, header)]
-    if twice := sorted({name for name in names if name and names.count(name) > 1}):
+    _refuse_too_wide(table.path, sum(map(bool, names)))
+    if twice := sorted(name for name, count in Counter(names).items() if name and count > 1):
         raise InputError(f"{table.path} has more than one column named {some_of(twice)}. Rename or remove.")
-    table.cells = pd.DataFrame(index=grid.index)
+    columns = {}
     for position, name in enumerate(names):
+        cells = grid[position].astype(_TEXT)
         if name:
-            cells = grid[position].astype(_TEXT)
-            table.cells[name] = respell(cells.mask(cells.str.lower().isin(MISSING)), str)
-        elif grid[position].fillna("").ne("").any():
+            columns[name] = respell(cells.mask(cells.str.lower().isin(MISSING)), str)
+        elif cells.fillna("").ne("").any():
             table.note(f"left out column {position + 1}, which has no name.")
+            if position == 0:
+                table.row_names = cells.mask(cells == "")
+    table.cells = pd.DataFrame(columns, index=grid.index)

@@ -31,7 +31,7 @@ def found(table, **options):
 
 def test_false_positives_are_compared_at_one_mix_of_expressions():
     table = faces(recalls=(0.65,) * 4, angry=0.8, skewed=True)
-    (gap, *_) = Audit(table).conclusions[0]["gaps"]
+    (gap, *_) = Audit(table, attributes="group").conclusions[0]["gaps"]
     others = table[table["expression"] != "anger"]
     rates = (
         MetricFrame(
@@ -53,7 +53,7 @@ def test_a_fair_model_is_not_accused_for_its_groups_mix_of_expressions():
 
 def test_two_classes_have_no_false_positives_but_a_third_predicted_class_has():
     table = faces()
-    assert set(Audit(table).table["measure"]) == {"deo", "mean_recall"}
+    assert set(Audit(table, attributes="group").table["measure"]) == {"deo", "mean_recall"}
     table.loc[(table["group"] == "b") & (table["expression"] != table["prediction"]), "prediction"] = "fear"
     gaps = found(table).confirmed[["measure", "expression", "group"]]
     assert ["false_positive", "fear", "b"] in gaps.to_numpy().tolist()
@@ -62,7 +62,7 @@ def test_two_classes_have_no_false_positives_but_a_third_predicted_class_has():
 def test_recalls_are_wilsons_and_their_average_the_textbooks():
     table = faces(gap=0.1)
     audit, hits = (
-        Audit(table),
+        Audit(table, attributes="group"),
         table["expression"].eq(table["prediction"]).groupby([table["expression"], table["group"]]),
     )
     recalls = audit.recalls("group").set_index(["expression", "group"])
@@ -82,7 +82,9 @@ def test_the_measures_and_attributes_share_alpha_and_need_no_shuffles():
     error = np.sqrt((0.82 * 0.18 + 0.8 * 0.2) / 10_000)
     for attributes in 1, 4:
         wide = table.assign(**{f"copy{n}": table["group"] for n in range(1, attributes)})
-        (gap,) = Audit(wide, n_permutations=1).conclusions[-1]["gaps"]
+        (gap,) = Audit(wide, attributes=list(wide.filter(regex="group|copy")), n_permutations=1).conclusions[
+            -1
+        ]["gaps"]
         # Recall has three quarters of alpha, for four one-sided tests.
         assert gap["low"] == pytest.approx(0.02 - norm.isf(0.05 * 0.75 / 4 / attributes) * error, abs=1e-4)
 
@@ -106,7 +108,7 @@ def test_the_bound_covers_the_direction_that_was_not_seen():
 
 def test_a_tiny_group_is_named_and_is_never_the_reference():
     table = counted(a=[(900, 1000)] * 2, b=[(890, 1000)] * 2, tiny=[(2, 2), (3, 7)])
-    audit = Audit(table, tolerance=10)
+    audit = Audit(table, attributes="group", tolerance=10)
     (answer,) = audit.conclusions
     assert (
         answer["left_out"] == ["tiny"] and answer["largest_possible"] < 0.05 and answer["decision"] != "pass"
@@ -133,7 +135,10 @@ def test_an_expression_without_labels_is_named_and_stops_a_pass():
 
 def test_labels_on_the_errors_alone_measure_nothing():
     table = faces()
-    audit = Audit(table.assign(group=table["group"].mask(table["expression"] == table["prediction"])))
+    audit = Audit(
+        table.assign(group=table["group"].mask(table["expression"] == table["prediction"])),
+        attributes="group",
+    )
     assert (
         audit.conclusions[0]["status"] == "not measured" and audit.conclusions[0]["largest_possible"] is None
     )
@@ -214,7 +219,11 @@ def test_differences_between_models_are_paired():
     table = faces(gap=0.15)
     mended = (table["group"] == "b") & (table.index % 3 == 0)
     second = table.assign(prediction=table["prediction"].mask(mended, table["expression"]))
-    audits = {"first": Audit(table), "second": Audit(second), "same": Audit(table)}
+    audits = {
+        "first": Audit(table, attributes="group"),
+        "second": Audit(second, attributes="group"),
+        "same": Audit(table, attributes="group"),
+    }
     rows = Audit.compare(audits).differences.fillna({"expression": ""}).query("reference != 'b'")
     rows = rows.set_index(["model", "expression"])
     gains = second["prediction"] != table["prediction"]

@@ -98,8 +98,8 @@ def test_what_a_table_cannot_do_is_refused(table, tmp_path, capsys):
 def test_ids_and_scores_are_named_and_not_audited(table):
     audit = Audit(table.assign(row=table.index, confidence=np.linspace(0, 1, len(table))))
     assert audit.attributes == ["gender"] and "not audited: row, confidence" in audit.summary()
-    with pytest.raises(ValueError, match="'country' has 40 groups"):
-        Audit(table.assign(country=[f"land {row % 40}" for row in table.index]), attributes=None)
+    with pytest.raises(ValueError, match="'nationality' has 40 groups"):
+        Audit(table.assign(nationality=[f"land {row % 40}" for row in table.index]), attributes=None)
 
 
 @pytest.mark.parametrize("container", [set, tuple, np.array, pd.Index])

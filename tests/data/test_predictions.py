@@ -2,12 +2,12 @@ import pandas as pd
 import pytest
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.data.predictions import is_prediction_table, read_predictions
+from fairfer_lib.data.predictions import read_predictions
 
 CLEAN = pd.DataFrame(
     {
         "expression": ["happiness", "anger", "anger"],
-        "prediction": ["happiness", "unknown", None],
+        "prediction": ["happiness", "no face", None],
         "gender": ["female", "male", None],
         "subject": ["01", "B", "01"],
     }
@@ -25,7 +25,6 @@ WRITERS = {
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_every_kind_of_file_equals_the_dataframe(tmp_path, suffix):
     WRITERS[suffix](CLEAN.replace("happiness", "Happy"), path := tmp_path / f"results.{suffix}")
-    assert is_prediction_table(path)
     pd.testing.assert_frame_equal(read_predictions(path).table, CLEAN)
     pd.testing.assert_frame_equal(read_predictions(CLEAN).table, CLEAN)
 
@@ -46,12 +45,12 @@ def test_other_spellings_of_the_columns(names):
 
 
 def test_several_models_are_told_from_scores_and_predicted_groups():
-    others = {"ViT_pred": "Sad", "prediction_b": "joy", "pred_gender": "male", "prediction_happy": 0.3}
+    others = {"ViT_pred": "Angry", "prediction_b": "joy", "pred_gender": "male", "prediction_happy": 0.3}
     others |= {"wearing_hat": "no"}
     faces = read_predictions(CLEAN.assign(**others))
     assert faces.prediction_columns == ["prediction", "prediction_vit", "prediction_b"]
-    assert faces.table.loc[0, faces.prediction_columns].tolist() == ["happiness", "sadness", "happiness"]
-    assert faces.attributes == ["gender", "pred_gender", "predicted_happy", "wearing_hat"]
+    assert faces.table.loc[0, faces.prediction_columns].tolist() == ["happiness", "anger", "happiness"]
+    assert faces.attributes == ["gender", "pred_gender", "score_happy", "wearing_hat"]
 
 
 def test_the_images_need_not_exist(tmp_path):
@@ -70,14 +69,9 @@ def test_numbered_expressions():
         read_predictions(table.assign(y_true="sad"))
 
 
-@pytest.mark.parametrize("column", ["expression", "prediction"])
-def test_a_column_that_is_needed_is_named(column):
-    with pytest.raises(InputError, match=f"no column named {column}"):
+@pytest.mark.parametrize(
+    ("column", "what"), [("expression", "true expressions"), ("prediction", "predictions")]
+)
+def test_a_column_that_is_needed_is_named(column, what):
+    with pytest.raises(InputError, match=f"No column of {what} was found"):
         read_predictions(CLEAN.drop(columns=column))
-
-
-def test_other_inputs_are_no_tables_of_predictions(tmp_path):
-    CLEAN.drop(columns="prediction").to_csv(tmp_path / "labels.csv")
-    CLEAN.assign(embedding=[[1.0]] * 3).to_parquet(tmp_path / "embedded.parquet")
-    (tmp_path / "faces.zip").write_bytes(b"PK\x03\x04")
-    assert not any(map(is_prediction_table, [tmp_path, tmp_path / "absent.csv", *tmp_path.iterdir()]))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.limits import MAX_GROUPS
+from fairfer_lib._utils.limits import MAX_ATTRIBUTES, MAX_GROUPS
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.audit.measures.face_labels import FaceLabels
 from fairfer_lib.data.answers import Answers, Sheet
@@ -19,6 +19,8 @@ from fairfer_lib.data.labels import (
     in_order,
 )
 from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.roles import is_demographic, is_guess, mentions_demographic
+from fairfer_lib.data.tables import column_name
 
 
 def with_two_groups(table: pd.DataFrame, attributes: Sequence[str]) -> list[str]:
@@ -37,34 +39,68 @@ def attribute_parts(
     groupings: Mapping[str, Grouping],
     asked: Sequence[str],
 ) -> dict[str, list[str]]:
-    """Each attribute to audit, with the columns that it is made of. By default, the probes' or the test's."""
+    """Each attribute to audit, with the columns that it is made of.
+
+    By default they are the probes' or, with no probe, the demographic ones and those that the user named.
+    """
     *in_probes, in_test = (harmonised_names(images, groupings) for images in (*probes.values(), test))
     in_test += asked
-    groups = [name for name in in_test if name in groupings or not _is_id_or_score(test.table.get(name))]
-    usual = [name for names in in_probes or [groups] for name in names]
-    if not usual and (probes or not wanted):
-        needy = "A probe" if probes else "Without a probe, the test set"
-        way_out = "" if probes else " fairfer label --ask gender=female,male collects a few labels."
-        raise InputError(f"{needy} needs a column of groups, such as gender, and none was found.{way_out}")
-    known, parts = list(dict.fromkeys([*usual, *in_test])), {}
+    if probes:
+        usual = [name for names in in_probes for name in names if name in groupings or not is_guess(name)]
+    else:
+        usual = [name for name in in_test if name in (*groupings, *asked) or is_demographic(name)]
+    if not usual and probes and not (wanted and any(in_probes)):
+        raise InputError("A probe needs a column of groups, such as gender, and none was found.")
+    if not usual and not wanted:
+        raise InputError(_which_attribute(in_test))
+    known = list(dict.fromkeys([*(name for names in in_probes for name in names), *in_test]))
+    parts = {}
     for name in wanted or usual:
-        columns = [name] if name in known else [part.strip().lower() for part in name.split("+")]
+        columns = [name] if name in known else [column_name(part) for part in name.split("+")]
         if not any(set(columns) <= set(names) for names in (*in_probes, in_test)):
             raise InputError(
                 f"No set has the attribute '{name}'. They have: {some_of(known, 20) or 'none'}. "
                 "To label faces with a new one, name its groups: fairfer label --ask NAME=GROUP,GROUP."
             )
         parts["+".join(columns)] = columns
+    if len(parts) > MAX_ATTRIBUTES:
+        raise InputError(
+            f"There are {len(parts):,} attributes, and the limit is {MAX_ATTRIBUTES}. Give --attribute."
+        )
     return parts
 
 
-def _is_id_or_score(column: pd.Series | None) -> bool:
-    """A table of predictions often has such columns. Any other with too many groups is refused."""
-    if column is None or "age" in str(column.name).split("_"):
-        return False
-    values = pd.Series(column.dropna().unique())
-    numbers = pd.to_numeric(values.head(1000).astype(str).str.replace(",", "."), errors="coerce")
-    return len(values) > MAX_GROUPS and (2 * len(values) > column.count() or numbers.notna().all())
+def _which_attribute(columns: Sequence[str]) -> str:
+    question = "Without a probe, the test set needs a column of groups, and none has a name such as gender."
+    guessed = [name for name in columns if is_guess(name) and mentions_demographic(name)]
+    if guessed:
+        question += f" A model's guesses ({some_of(guessed)}) err with its predictions, and confirm nothing."
+    if others := [name for name in columns if name not in guessed]:
+        question += f" Which of these is to be audited: {some_of(others, 20)}? Name it with --attribute."
+    return f"{question} fairfer label --ask gender=female,male collects a few labels."
+
+
+def guessed_attributes(
+    test: Manifest, parts: Mapping[str, list[str]], groupings: Mapping[str, Grouping]
+) -> list[str]:
+    """The attributes that the test set has from a column of a model's guesses, in whole or in part."""
+    return [
+        name
+        for name, columns in parts.items()
+        if any(is_guess(column_of(test, each, groupings.get(each)) or "") for each in columns)
+    ]
+
+
+def with_overlooked_named(test: Manifest, parts: Mapping[str, list[str]]) -> Manifest:
+    """The test set with a caveat, if columns that the default passed over may be demographic after all."""
+    overlooked = [
+        name
+        for name in test.attributes
+        if name not in parts and mentions_demographic(name) and not is_guess(name)
+        if 1 < test.table[name].nunique() <= MAX_GROUPS
+    ]
+    caveat = f"Nothing is said about {some_of(overlooked, 20)}. To audit such a column, give --attribute."
+    return replace(test, caveats=(*test.caveats, caveat)) if overlooked else test
 
 
 def choices_of(

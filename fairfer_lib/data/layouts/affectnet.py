@@ -16,7 +16,7 @@ from fairfer_lib.data.layouts.common import (
     split_tables,
     wanted_splits,
 )
-from fairfer_lib.data.manifest import BOX_COLUMNS, Manifest
+from fairfer_lib.data.manifest import BOX_COLUMNS, NO_EXPRESSION, Manifest
 from fairfer_lib.data.tables import read_table
 
 CLASSES = ("neutral", "happiness", "sadness", "surprise", "fear", "disgust", "anger", "contempt")
@@ -96,7 +96,9 @@ def without_known_damage(manifest: Manifest) -> Manifest:
     if not (damaged := [path for path in listed if not path.is_file() or not path.stat().st_size]):
         return manifest
     note = f"Left out {some_of(path.name for path in damaged)}: missing or empty, as AffectNet is published."
-    return Manifest(manifest.table[~paths.isin(list(map(str, damaged)))], (*manifest.notes, note))
+    absent = paths.isin(list(map(str, damaged)))
+    uncounted = {**manifest.uncounted, "missing from AffectNet": int(absent.sum())}
+    return Manifest(manifest.table[~absent], (*manifest.notes, note), uncounted)
 
 
 def face_boxes(root: Path) -> pd.DataFrame:
@@ -122,4 +124,4 @@ def _keep_expressions(rows: pd.DataFrame, notes: list[str], source: str) -> Mani
     if other.any():
         count = counted(int(other.sum()), "image")
         notes.append(f"{source}: left out {count} coded 8-10 (none, uncertain, non-face).")
-    return Manifest(rows[~other], tuple(notes))
+    return Manifest(rows[~other], tuple(notes), {NO_EXPRESSION: int(other.sum())} if other.any() else {})

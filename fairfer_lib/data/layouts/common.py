@@ -1,6 +1,7 @@
 """What several layouts share: finding files, choosing splits and decoding numbered labels."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -95,4 +96,5 @@ def decode(table: Table, column: str, names: Sequence[str]) -> pd.Series:
 def join(parts: Iterable[Manifest]) -> Manifest:
     parts = list(parts)
     notes = tuple(note for part in parts for note in part.notes)
-    return Manifest(pd.concat([part.table for part in parts]), notes)
+    uncounted = sum((Counter(part.uncounted) for part in parts), Counter[str]())
+    return Manifest(pd.concat([part.table for part in parts]), notes, dict(uncounted), roles=parts[0].roles)

@@ -13,7 +13,7 @@ from fairfer_lib._utils.wording import counted
 from fairfer_lib.data.columns import as_labels, locate
 from fairfer_lib.data.labels import EXPRESSIONS
 from fairfer_lib.data.layouts.common import decode, find_tables, join
-from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.data.manifest import NO_EXPRESSION, Manifest
 from fairfer_lib.data.tables import Table, read_table
 
 CLASSES = ("anger", "disgust", "fear", "happiness", "sadness", "surprise", "neutral")
@@ -166,9 +166,11 @@ def _count_votes(table: Table) -> None:
 
 
 def _with_expression(table: Table, split: str | None) -> Manifest:
-    left_out = counted(int(table.cells["expression"].isna().sum()), "image")
+    unclear = int(table.cells["expression"].isna().sum())
+    left_out = counted(unclear, "image")
     table.note(
         f"FER+'s expression is the one with most votes; left out {left_out} tied, unknown or not a face."
     )
     table.cells = table.cells.dropna(subset="expression")
-    return Manifest(locate(table, table.path.parent, split), tuple(table.notes))
+    uncounted = {NO_EXPRESSION: unclear} if unclear else {}
+    return Manifest(locate(table, table.path.parent, split), tuple(table.notes), uncounted)
