@@ -10,7 +10,7 @@ import pandas as pd
 from designs import GROUPS, NAMES, Population, asked, audited, looks
 
 from fairfer_lib import Audit
-from fairfer_lib.audit.conclusion import Conclusion, conclude
+from fairfer_lib.audit.conclusion import Conclusion
 
 SMALL = Population()
 LARGE = Population((0.9, 0.8, 0.7, 0.65, 0.6, 0.5, 0.4), (0.4, 0.25, 0.15, 0.12, 0.08), images=3500)
@@ -19,7 +19,7 @@ Labelling = Callable[[pd.DataFrame, np.random.Generator], Iterator[Conclusion]]
 
 
 def answer(audit: Audit) -> Conclusion:
-    return conclude(audit.inputs)[0]
+    return audit.result.conclusions[0]
 
 
 def every_label(table: pd.DataFrame, _: np.random.Generator, **options: float) -> Iterator[Conclusion]:

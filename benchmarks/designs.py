@@ -12,6 +12,7 @@ from fairfer_lib import Audit, choose_labels
 from fairfer_lib._utils.missing import CANNOT_TELL
 from fairfer_lib.audit.measures.face_labels import FaceLabels
 from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.options import AuditOptions
 from fairfer_lib.data.manifest import Manifest
 
 NAMES = ["anger", "happiness", "neutral", "disgust", "fear", "sadness", "surprise"]
@@ -242,4 +243,4 @@ def audited(table: pd.DataFrame, rounds: np.ndarray | None = None, **options: An
         test.table["group"].notna(), cannot_tell=unsure, rounds=0 if rounds is None else rounds
     )
     sets = replace(_template().sets, test=test, labels={"group": labels})
-    return Audit.of({"model": replace(_template(), sets=sets, **options)})
+    return Audit.of({"model": Inputs.of(sets, AuditOptions(**options))})

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from fairfer_lib import Audit, choose_labels, estimate_deo, guess_groups
-from fairfer_lib.audit.conclusion import conclude
 from fairfer_lib.audit.stats.agreement import along, towards
 
 BUDGETS = 100, 200, 400, 800
@@ -159,7 +158,7 @@ def leads(data: Path, model: Path, group_models: list[Path]) -> Iterator[pd.Data
             faces = np.random.default_rng(0).permutation(len(audit.probes["utkface"]))[:PROBE_FACES]
             audit = audit.with_rows(probes={"utkface": np.sort(faces)})
             guessed, true = audit.measure("guessed_deo"), audit.deo()
-            found = conclude(audit.inputs)
+            found = audit.result.conclusions
             shown = pd.concat([each.leads for each in found]) if guesser else guessed[guessed["significant"]]
             confirmed = pd.concat([each.confirmed for each in found]).query("measure == 'deo'")
             rows = pd.concat([shown.assign(lead=True), confirmed.assign(lead=False)], ignore_index=True)

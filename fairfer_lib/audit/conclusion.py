@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
-from fairfer_lib.audit.measures import gaps, groups
-from fairfer_lib.audit.measures.attributes import groups_in
 from fairfer_lib.audit.measures.face_labels import LabelState
-from fairfer_lib.audit.measures.inputs import Inputs, remembered
-from fairfer_lib.audit.measures.registry import rows_of
+from fairfer_lib.audit.measures.gaps import Gaps
+from fairfer_lib.audit.measures.registry import Measures
 from fairfer_lib.audit.stats import agreement
 from fairfer_lib.audit.stats.decision import labels_needed
 from fairfer_lib.audit.stats.gaps import ENOUGH_SUBJECTS
@@ -133,15 +131,15 @@ class Conclusion:
         }
 
 
-@remembered
-def conclude(inputs: Inputs) -> list[Conclusion]:
+def conclude(measures: Measures) -> list[Conclusion]:
     """One for each attribute. It needs neither DiA nor its controls, and shuffles nothing."""
-    return [_decided(_found(inputs, attribute), inputs) for attribute in inputs.attributes]
+    return [_decided(_found(measures, name), measures.gaps) for name in measures.inputs.attributes]
 
 
-def _found(inputs: Inputs, attribute: str) -> Conclusion:
-    scored, measurable = inputs.accuracy.scored, attribute in gaps.measurable(inputs)
-    pairs = gaps.pairs(inputs, attribute) if measurable else _NO_ROWS
+def _found(measures: Measures, attribute: str) -> Conclusion:
+    model, gaps = measures.inputs.model, measures.gaps[attribute]
+    groups, scored, measurable = gaps.groups, model.accuracy.scored, attribute in measures.gaps.measurable
+    pairs = gaps.pairs if measurable else _NO_ROWS
     recalls = pairs["judged"].to_numpy() & (pairs["measure"].to_numpy() == RECALL)
     judged = set(
         zip(pairs["expression"].to_numpy()[recalls], pairs["group"].to_numpy()[recalls], strict=True)
@@ -156,36 +154,26 @@ def _found(inputs: Inputs, attribute: str) -> Conclusion:
 
     return Conclusion(
         attribute,
-        labels=count(groups.answered(inputs, attribute)),
+        labels=count(groups.labels.answered),
         images=count(True),
-        cannot_tell=count(inputs.sets.labels[attribute].state == LabelState.CANNOT_TELL),
-        non_random=count(groups.non_random(inputs, attribute)),
-        rounds=len(groups.looks(inputs, attribute)),
+        cannot_tell=count(groups.labels.state == LabelState.CANNOT_TELL),
+        non_random=count(groups.non_random),
+        rounds=len(groups.looks),
         estimator=pairs["estimator"].iloc[0] if measurable else "",
         pairs=pairs,
-        measured=gaps.leading_pairs(inputs, attribute) if measurable else _NO_ROWS,
-        leads=_leads(inputs, attribute),
-        left_out_expressions=tuple(sorted(set(inputs.test.table["expression"].unique()) - covered)),
-        left_out_groups=(*small, *_unseen(inputs, attribute)) if measurable else (),
+        measured=gaps.leading_pairs if measurable else _NO_ROWS,
+        leads=_leads(measures, attribute),
+        left_out_expressions=tuple(sorted(set(model.test.table["expression"].unique()) - covered)),
+        left_out_groups=(*small, *groups.unseen) if measurable else (),
     )
 
 
-def _unseen(inputs: Inputs, attribute: str) -> list[str]:
-    """The groups that labellers could choose from and never did, which may be among the unlabelled faces."""
-    probes = [each for each in inputs.sets.probes.values() if attribute in each.table]
-    chosen = (
-        inputs.sets.labels[attribute].round.any()
-        and not groups.answered(inputs, attribute)[inputs.accuracy.scored].all()
-    )
-    seen = groups.labelled_set(inputs, attribute).groups.names
-    return [name for name in groups_in(probes, attribute) if name not in seen] if probes and chosen else []
-
-
-def _leads(inputs: Inputs, attribute: str) -> pd.DataFrame:
+def _leads(measures: Measures, attribute: str) -> pd.DataFrame:
+    inputs = measures.inputs
     # Guesses from the audited model's own embeddings err with it, and invent gaps.
-    if not inputs.group_encoder:
+    if not inputs.group_views:
         return _NO_ROWS
-    rows = rows_of(inputs, "guessed_deo")
+    rows = measures.available_rows("guessed_deo")
     rows = rows[
         (rows["attribute"] == attribute)
         & (rows["p_corrected"] <= inputs.options.alpha)
@@ -195,34 +183,35 @@ def _leads(inputs: Inputs, attribute: str) -> pd.DataFrame:
     return rows.sort_values("ci_low", ascending=False).drop_duplicates(agreement.PAIR)
 
 
-def _decided(found: Conclusion, inputs: Inputs) -> Conclusion:
+def _decided(found: Conclusion, gaps: Gaps) -> Conclusion:
     """With the decision, and the advice that follows from it."""
-    pairs, attribute, tolerance = found.pairs, found.attribute, (inputs.tolerance or USUAL_TOLERANCE) / 100
+    options, groups = gaps.inputs.options, gaps[found.attribute].groups
+    pairs, tolerance = found.pairs, (options.tolerance or USUAL_TOLERANCE) / 100
     decision = UNDECIDED
     if (pairs["simultaneous_low"][pairs["significant"]] > tolerance).any():
         decision = FAIL
     # A pass is a claim about every group, so those that are too small for the bound count here.
-    elif len(pairs) and (pairs["simultaneous_high"] <= tolerance).all() and not _unseen(inputs, attribute):
+    elif len(pairs) and (pairs["simultaneous_high"] <= tolerance).all() and not groups.unseen:
         decision = PASS
-    found = replace(found, decision=decision if inputs.tolerance else None)
+    found = replace(found, decision=decision if options.tolerance else None)
     try:
-        rows, cells = groups.cells_of(inputs)
+        rows, cells = gaps.scored
     except UnavailableError:
         return found
     if decision != UNDECIDED:
         return found
     if found.labels == found.images:
         return replace(found, too_small=True)
-    if found.status == NOT_MEASURED and not inputs.tolerance:
+    if found.status == NOT_MEASURED and not options.tolerance:
         return replace(found, labels_needed=min(FIRST_ROUND, found.images - found.labels))
-    rates = groups.measured_rates(inputs, attribute) if len(pairs) else None
+    rates = groups.rates if len(pairs) else None
     needed = labels_needed(
         rates.sample.known.cells if rates else cells,
-        groups.answered(inputs, attribute)[rows].to_numpy(),
+        groups.labels.answered[rows],
         rates,
         tolerance,
-        inputs.options.alpha,
-        families=gaps.families(inputs),
-        looks=groups.looks(inputs, attribute),
+        options.alpha,
+        families=gaps.families,
+        looks=groups.looks,
     )
     return replace(found, labels_needed=needed, too_small=needed is None)

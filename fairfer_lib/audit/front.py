@@ -2,28 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.audit.conclusion import conclude
-from fairfer_lib.audit.measures import registry
 from fairfer_lib.audit.measures.accuracy import Accuracy
-from fairfer_lib.audit.measures.dia import dia_rows
-from fairfer_lib.audit.measures.differences import differences
-from fairfer_lib.audit.measures.groups import recalls
-from fairfer_lib.audit.measures.inputs import PROBE_LABELS, Inputs, require_images
+from fairfer_lib.audit.measures.inputs import Inputs, in_one_family
+from fairfer_lib.audit.measures.options import AuditOptions
 from fairfer_lib.audit.measures.rows import stacked
 from fairfer_lib.audit.measures.sets import by_model, read_sets
+from fairfer_lib.audit.measures.views import require_images
 from fairfer_lib.audit.report.answer import summary
 from fairfer_lib.audit.report.report import report_writer
 from fairfer_lib.audit.report.report_charts import report_charts
-from fairfer_lib.audit.result import Invocation, Result
+from fairfer_lib.audit.result import ModelResult, Result
 from fairfer_lib.core.association import associations
-from fairfer_lib.core.inputs import Options
 from fairfer_lib.data.labels import read_groups
 from fairfer_lib.data.manifest import EmbeddingTable
 from fairfer_lib.models.encoders import encoder_of
@@ -32,41 +28,32 @@ from fairfer_lib.models.encoders import encoder_of
 class Comparison:
     """One or more models on one test set, whose p-values are corrected together."""
 
-    invocation = Invocation()
-
-    def __init__(self, models: Mapping[str, Inputs]) -> None:
-        rivals = tuple(models.values())
-        self.models = {
-            name: replace(each, rivals=rivals) if rivals[1:] else each for name, each in models.items()
-        }
-
-    @cached_property
-    def result(self) -> Result:
-        return Result.of(self.models, self.invocation)
+    def __init__(self, result: Result) -> None:
+        self.result = result
 
     @property
     def audits(self) -> dict[str, "Audit"]:
         """Each model's audit, by name."""
-        return {name: Audit.of({name: inputs}) for name, inputs in self.models.items()}
+        return {model.name: Audit.of(Result([model])) for model in self.result.models}
 
     @property
     def conclusions(self) -> list[dict[str, Any]]:
         """The list in ``conclusion.json``: for each model and attribute, its status, decision and gaps."""
-        return [each.record(name) for name, inputs in self.models.items() for each in conclude(inputs)]
+        return self.result.records
 
     @property
     def table(self) -> pd.DataFrame:
         """Every measure, and DiA under every control, as one long table. Controls keep plain DiA's pairs."""
-        return stacked({name: registry.every_row(inputs) for name, inputs in self.models.items()})
+        return self.result.table
 
     @property
     def differences(self) -> pd.DataFrame:
         """Each later model's accuracy and gaps, less the first's, with paired intervals."""
-        return differences(self.models)
+        return self.result.differences.copy()
 
     def measure(self, name: str) -> pd.DataFrame:
         """One measure's rows of ``table``. If the inputs lack what it needs, a ``ValueError`` says what."""
-        return stacked({model: registry.measure(inputs, name) for model, inputs in self.models.items()})
+        return stacked({model.name: model.measures.rows(name) for model in self.result.models})
 
     def deo(self) -> pd.DataFrame:
         """Short for ``measure("deo")``."""
@@ -91,7 +78,7 @@ class Comparison:
             Put pictures of the misread faces behind each confirmed gap in the report.
         """
         if faces:
-            sets = next(iter(self.models.values())).sets
+            sets = self.result.models[0].inputs.sets
             require_images("A gallery of faces", {sets.test_name: sets.test})
         with report_writer(Path(folder).expanduser(), faces) as write:
             write(self.result)
@@ -137,8 +124,10 @@ class Audit(Comparison):
         Also run the control that downloads the architecture's ImageNet weights.
     rule, alpha, n_permutations, seed
         As for :func:`dia`.
-    **reading
-        ``split``, ``format``, ``labels``, ``exclude`` and ``classes``, as the options of ``fairfer audit``.
+    split, format, labels, exclude, classes
+        As the options of ``fairfer audit``.
+    ask : dict, optional
+        As ``fairfer label --ask``: the groups of each attribute that no set has yet.
 
     Examples
     --------
@@ -176,9 +165,23 @@ class Audit(Comparison):
         alpha: float = 0.05,
         n_permutations: int = 10_000,
         seed: int = 0,
-        **reading: Any,
+        split: str | None = None,
+        format: str | None = None,
+        labels: str | Path | None = None,
+        exclude: str | Path | None = None,
+        classes: Sequence[str] | None = None,
+        ask: Mapping[str, list[str]] | None = None,
     ) -> None:
-        options = Options(rule, alpha, n_permutations, seed)
+        options = AuditOptions(
+            rule,
+            alpha,
+            n_permutations,
+            seed,
+            tolerance=tolerance,
+            random_labels=random_labels,
+            controls=controls,
+            imagenet=imagenet,
+        )
         encoder, second, guesser = (
             None if each is None else encoder_of(each) for each in (model, probe_model, group_model)
         )
@@ -190,30 +193,30 @@ class Audit(Comparison):
             predictions=predictions or {},
             answers=answers,
             images=bool(encoder or guesser),
-            **reading,
+            split=split,
+            format=format,
+            labels=labels,
+            exclude=exclude,
+            classes=classes,
+            ask=ask,
         ).unseen_by(encoder)
         if second:
             if second.classes == ():
                 raise InputError("The probe model must predict expressions: name its 'classes'.")
             require_images("The probe model", sets.probes)
-        shared: dict[str, Any] = {
-            "second_opinion": cache(lambda name: second.embed(sets.probes[name])) if second else None,
-            "tolerance": tolerance,
-            "random_labels": random_labels,
-            "controls": controls,
-            "imagenet": imagenet,
-        }
+        opinion = cache(lambda probe: second.embed(sets.probes[probe])) if second else None
         name = Path(model).name if isinstance(model, str | Path) else encoder and encoder.name
-        named = {name: sets} if name else by_model(sets)
-        super().__init__(
-            {name: Inputs(each, options, encoder, guesser, **shared) for name, each in named.items()}
-        )
+        models = {
+            name: Inputs.of(each, options, encoder, group_encoder=guesser, second_opinion=opinion)
+            for name, each in ({name: sets} if name else by_model(sets)).items()
+        }
+        super().__init__(Result.of(in_one_family(models)))
 
     @classmethod
-    def of(cls, models: Mapping[str, Inputs]) -> Self:
-        """From inputs that have been read already, by the model's name."""
+    def of(cls, models: Result | Mapping[str, Inputs]) -> Self:
+        """From a result, or from inputs that have been read already, by the model's name."""
         audit = cls.__new__(cls)
-        Comparison.__init__(audit, models)
+        Comparison.__init__(audit, models if isinstance(models, Result) else Result.of(models))
         return audit
 
     @staticmethod
@@ -224,50 +227,54 @@ class Audit(Comparison):
         """
         if not audits:
             raise InputError("There are no audits to compare.")
-        encoders = [each.inputs.encoder for each in audits.values()]
+        encoders = [each.inputs.model.encoder for each in audits.values()]
         models = {name: each.inputs.unseen_by(*encoders) for name, each in audits.items()}
         first, *others = models.values()
         for other in others:
             first.check_comparable(other)
-        return Comparison(models)
+        return Comparison(Result.of(in_one_family(models)))
 
     @property
-    def inputs(self) -> Inputs:
-        first, *others = self.models.values()
+    def _only(self) -> ModelResult:
+        first, *others = self.result.models
         if others:
             raise InputError(
-                f"This table has several models. Choose one of {list(self.models)} from .audits."
+                f"This table has several models. Choose one of {list(self.audits)} from .audits."
             )
         return first
 
     @property
-    def options(self) -> Options:
-        return self.inputs.options
+    def inputs(self) -> Inputs:
+        return self._only.inputs
+
+    @property
+    def options(self) -> AuditOptions:
+        return self.result.options
 
     @property
     def test(self) -> EmbeddingTable:
         """The test set: ``.table`` has its labels and predictions, and ``.embeddings`` one row per image."""
-        return self.inputs.test
+        return self.inputs.model.test
 
     @property
     def probes(self) -> dict[str, EmbeddingTable]:
         """Each probe by name, in the form of ``test``."""
-        return self.inputs.probes
+        return self.inputs.model.probes
 
     @property
     def attributes(self) -> list[str]:
         """The attributes that are audited."""
-        return next(iter(self.models.values())).attributes
+        return self.result.models[0].inputs.attributes
 
     @property
     def labelled(self) -> list[str]:
         """The attributes of which the test set has two labelled groups or more."""
-        return list(next(iter(self.models.values())).labelled)
+        return list(self.result.models[0].inputs.labelled)
 
     @property
     def accuracy(self) -> Accuracy:
         """``.overall`` is the share of test images predicted rightly, and ``.confusion`` counts them."""
-        return self.inputs.accuracy
+        return self._only.accuracy
 
     def dia(
         self, *controls: str, probe: str | None = None, pairs_of: pd.DataFrame | None = None
@@ -277,21 +284,24 @@ class Audit(Comparison):
         ``pairs_of`` keeps the reference groups of an earlier table, so that its findings are the ones
         tested again. A gap that has turned round is then negative, and never significant.
         """
-        return dia_rows(self.inputs, controls, probe, pairs_of).copy()
+        return self._only.measures.dia.under(controls, probe, pairs_of).copy()
 
     def recalls(self, attribute: str) -> pd.DataFrame:
         """Each group's recall of each expression and on average, with intervals. It needs test labels."""
         if attribute not in self.labelled:
             raise InputError(f"The test set has no labels for two groups of {attribute!r}.")
-        return stacked({name: recalls(each, attribute) for name, each in self.models.items()})
+        return stacked(
+            {model.name: model.measures.gaps[attribute].groups.recalls for model in self.result.models}
+        )
 
     def why_not(self, name: str) -> str:
         """Why a measure or a control cannot run on these inputs, or an empty string if it can."""
-        return registry.why_not(self.inputs, name)
+        return self._only.measures.why_not(name)
 
     def associations(self, probe: str, attribute: str) -> pd.DataFrame:
         """A(e, s), with expressions as rows and the probe's groups as columns."""
-        return associations(self.inputs.sample(None, "expression"), self.inputs.sample(probe, attribute))
+        model = self.inputs.model
+        return associations(model.view(None).sample("expression"), model.view(probe).sample(attribute))
 
     def probe_expressions(self, probe: str) -> tuple[str, pd.Series]:
         """The best source of a probe's expressions ("data", "probe_model" or "own"), and its labels."""
@@ -299,7 +309,8 @@ class Audit(Comparison):
 
     def with_rows(self, *, test: Any = None, probes: Mapping[str, Any] | None = None) -> Self:
         """The audit of a subset or a resample: positions or a mask for the test set, and for some probes."""
-        return self.of({name: each.with_rows(test, probes or {}) for name, each in self.models.items()})
+        models = {model.name: model.inputs.with_rows(test, probes or {}) for model in self.result.models}
+        return self.of(in_one_family(models))
 
     def with_model(self, model: Any, *, crop: float = 1.0) -> Self:
         """The test set, and the probes that are images, through another model.
@@ -309,19 +320,7 @@ class Audit(Comparison):
         encoder = encoder_of(model)
         return self.of({encoder.name: self.inputs.with_model(encoder, crop)})
 
-    def with_options(self, *, probe_labels: str | None = None, **options: Any) -> Self:
+    def with_options(self, **options: Any) -> Self:
         """With only one source of ``probe_labels``, or another tolerance, rule, alpha, seed and so on."""
-        if probe_labels not in (None, *PROBE_LABELS):
-            raise InputError(f"probe_labels must be one of {', '.join(PROBE_LABELS)}, not {probe_labels!r}")
-        changes: dict[str, Any] = {
-            name: options.pop(name)
-            for name in ("tolerance", "random_labels", "controls", "imagenet")
-            if name in options
-        }
-        changes |= {"probe_labels": (probe_labels,)} if probe_labels else {}
-        return self.of(
-            {
-                name: replace(each, options=replace(each.options, **options), **changes)
-                for name, each in self.models.items()
-            }
-        )
+        changed = self.options.changed(**options)
+        return self.of({model.name: replace(model.inputs, options=changed) for model in self.result.models})

@@ -1,8 +1,8 @@
-"""What an audit found, frozen. Words, charts, tables and pages are made from this and nothing else."""
+"""What an audit found. Each part is computed once, and words, charts and tables are made from these alone."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -12,13 +12,15 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
 from fairfer_lib.audit.conclusion import CONFIRMED, FAIL, NO_GAP, PASS, UNDECIDED, Conclusion, conclude
-from fairfer_lib.audit.measures import cautions, gaps, groups
+from fairfer_lib.audit.measures import cautions
 from fairfer_lib.audit.measures.accuracy import Accuracy
-from fairfer_lib.audit.measures.differences import differences
-from fairfer_lib.audit.measures.inputs import Inputs, ordered
-from fairfer_lib.audit.measures.registry import MEASURES, every_row
+from fairfer_lib.audit.measures.differences import confirmed_in_any, differences
+from fairfer_lib.audit.measures.groups import Groups
+from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.options import AuditOptions
+from fairfer_lib.audit.measures.registry import MEASURES, Measures
 from fairfer_lib.audit.measures.rows import stacked
-from fairfer_lib.core.inputs import Options
+from fairfer_lib.audit.measures.views import ordered
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 
@@ -45,9 +47,10 @@ class Errors:
     examples: pd.DataFrame
 
     @classmethod
-    def of(cls, inputs: Inputs, attribute: str) -> Self:
-        test, kind = inputs.test.table, ["group", "expression", "prediction", "own"]
-        own, weights = inputs.unmapped.table["prediction"], groups.weights(inputs, attribute)
+    def of(cls, groups: Groups) -> Self:
+        inputs, attribute = groups.inputs, groups.attribute
+        test, kind = inputs.model.test.table, ["group", "expression", "prediction", "own"]
+        own, weights = inputs.model.unmapped.table["prediction"], groups.weights
         faces = test[kind[1:3]].assign(group=test[attribute], own=own, weight=weights).dropna()
         counts = faces.groupby(kind)["weight"].agg(faces="size", share="sum").reset_index()
         counts["share"] /= counts.groupby(kind[:2])["share"].transform("sum")
@@ -78,78 +81,116 @@ class SetSummary:
     expressions_from: str = ""
 
 
-@dataclass(frozen=True)
 class ModelResult:
-    """One model's part. ``rows`` is its long table, and ``notes`` pairs a set's name with a note on it.
+    """One model's part."""
 
-    ``recalls``, ``errors`` and the labelled ``groups`` are by attribute.
-    """
+    def __init__(self, name: str, inputs: Inputs) -> None:
+        self.name, self.inputs, self.measures = name, inputs, Measures(inputs)
 
-    name: str
-    rows: pd.DataFrame
-    conclusions: list[Conclusion]
-    accuracy: Accuracy
-    recalls: dict[str, pd.DataFrame]
-    errors: dict[str, Errors]
-    groups: dict[str, list[str]]
-    has_group_model: bool
-    totals: pd.DataFrame
-    test: SetSummary
-    probes: list[SetSummary]
-    predictions: Mapping[str, str]
-    warnings: list[str]
-    not_run: list[str]
-    notes: list[tuple[str, str]]
-
-    @classmethod
-    def of(cls, name: str, inputs: Inputs) -> Self:
-        rows, test = every_row(inputs), inputs.test.table
-        totals = test["expression"].value_counts().sort_index().to_frame("images")
-        if "subject" in test:
-            totals["named subjects"] = test.groupby("expression")["subject"].nunique()
-        by_group = {each: _counts(test[each], test["expression"]) for each in inputs.labelled}
-        found, labels = conclude(inputs), test.reindex(columns=inputs.attributes)[inputs.accuracy.scored]
-        return cls(
-            name,
-            rows,
-            found,
-            inputs.accuracy,
-            {each: groups.recalls(inputs, each) for each in gaps.measurable(inputs)},
-            {each.attribute: Errors.of(inputs, each.attribute) for each in found if each.status == CONFIRMED},
-            {each: list(column.dropna().unique()) for each, column in labels.items()},
-            bool(inputs.group_encoder),
-            totals,
-            SetSummary(inputs.sets.test_name, by_group, _provenance(inputs.test), "data"),
-            [_probe_summary(inputs, probe) for probe in inputs.probes],
-            inputs.sets.predictions,
-            cautions.warnings(inputs),
-            cautions.not_run(inputs),
-            cautions.left_out(inputs),
-        )
+    @cached_property
+    def conclusions(self) -> list[Conclusion]:
+        return conclude(self.measures)
 
     def conclusion(self, attribute: str) -> Conclusion:
         return next(each for each in self.conclusions if each.attribute == attribute)
 
+    @property
+    def rows(self) -> pd.DataFrame:
+        """Its long table."""
+        return self.measures.table
 
-@dataclass(frozen=True)
+    @property
+    def accuracy(self) -> Accuracy:
+        return self.inputs.model.accuracy
+
+    @property
+    def predictions(self) -> Mapping[str, str]:
+        """The expression that each of the model's classes counts as, where the user said."""
+        return self.inputs.sets.predictions
+
+    @property
+    def has_group_model(self) -> bool:
+        return bool(self.inputs.group_views)
+
+    @cached_property
+    def recalls(self) -> dict[str, pd.DataFrame]:
+        gaps = self.measures.gaps
+        return {attribute: gaps[attribute].groups.recalls for attribute in gaps.measurable}
+
+    @cached_property
+    def errors(self) -> dict[str, Errors]:
+        """For each attribute with a confirmed gap."""
+        confirmed = [each.attribute for each in self.conclusions if each.status == CONFIRMED]
+        return {attribute: Errors.of(self.measures.gaps[attribute].groups) for attribute in confirmed}
+
+    @cached_property
+    def groups(self) -> dict[str, list[str]]:
+        """Each attribute's groups among the labelled faces."""
+        labels = self.inputs.sets.test.table.reindex(columns=self.inputs.attributes)[self.accuracy.scored]
+        return {attribute: list(column.dropna().unique()) for attribute, column in labels.items()}
+
+    @cached_property
+    def totals(self) -> pd.DataFrame:
+        """The images and subjects of each expression."""
+        test = self.inputs.model.test.table
+        totals = test["expression"].value_counts().sort_index().to_frame("images")
+        if "subject" in test:
+            totals["named subjects"] = test.groupby("expression")["subject"].nunique()
+        return totals
+
+    @cached_property
+    def test(self) -> SetSummary:
+        test = self.inputs.model.test
+        by_group = {
+            each: _counts(test.table[each], test.table["expression"]) for each in self.inputs.labelled
+        }
+        return SetSummary(self.inputs.sets.test_name, by_group, _provenance(test), "data")
+
+    @cached_property
+    def probes(self) -> list[SetSummary]:
+        return [_probe_summary(self.inputs, probe) for probe in self.inputs.model.probes]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return cautions.warnings(self.inputs)
+
+    @cached_property
+    def not_run(self) -> list[str]:
+        return cautions.not_run(self.measures)
+
+    @cached_property
+    def notes(self) -> list[tuple[str, str]]:
+        """A set's name, and a note on it."""
+        return cautions.left_out(self.measures)
+
+
+@dataclass(frozen=True, eq=False)
 class Result:
-    """One or more models on one test set.
-
-    ``between`` has each model's paired differences from every earlier one. ``tolerance`` is in points.
-    """
+    """One or more models on one test set."""
 
     models: list[ModelResult]
-    between: pd.DataFrame
-    options: Options
-    tolerance: float | None
-    invocation: Invocation
+    invocation: Invocation = field(default_factory=Invocation)
 
     @classmethod
-    def of(cls, models: Mapping[str, Inputs], invocation: Invocation) -> Self:
-        named, first = list(models.items()), next(iter(models.values()))
-        parts = [ModelResult.of(name, inputs) for name, inputs in named]
-        between = [differences(dict(named[start:])) for start in range(max(len(named) - 1, 1))]
-        return cls(parts, pd.concat(between, ignore_index=True), first.options, first.tolerance, invocation)
+    def of(cls, models: Mapping[str, Inputs]) -> Self:
+        return cls([ModelResult(name, inputs) for name, inputs in models.items()])
+
+    @property
+    def options(self) -> AuditOptions:
+        return self.models[0].inputs.options
+
+    @property
+    def tolerance(self) -> float | None:
+        """In points."""
+        return self.options.tolerance
+
+    @cached_property
+    def between(self) -> pd.DataFrame:
+        """Each model's paired differences from every earlier one."""
+        named = [(model.name, model.measures.gaps) for model in self.models]
+        confirmed = confirmed_in_any(gaps for _, gaps in named)
+        tables = [differences(dict(named[start:]), confirmed) for start in range(max(len(named) - 1, 1))]
+        return pd.concat(tables, ignore_index=True)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -233,9 +274,9 @@ def _counts(rows: pd.Series, columns: pd.Series) -> pd.DataFrame:
 
 
 def _probe_summary(inputs: Inputs, probe: str) -> SetSummary:
-    images = inputs.embedded(probe)
+    images = inputs.model.view(probe).images
     source, shown = "", pd.Series("all images", images.table.index)
-    if inputs.controls:
+    if inputs.options.controls:
         with suppress(UnavailableError):
             source, shown = inputs.probe_expressions(probe)
     counts = {each: _counts(images.table[each], shown) for each in inputs.compared(probe)}

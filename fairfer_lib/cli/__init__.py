@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.extras import what_to_install
 from fairfer_lib._utils.files import describe_failure
 from fairfer_lib._utils.startup import start_and_stop_quickly
 
@@ -65,6 +66,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return arguments.run(arguments) or 0
     except (InputError, OSError) as error:
         print(f"fairfer: {describe_failure(error) if isinstance(error, OSError) else error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        print(f"fairfer: {what_to_install(error.name or str(error), 'this command')}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("fairfer: interrupted. Run the same command again to resume.", file=sys.stderr)

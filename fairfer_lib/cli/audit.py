@@ -1,6 +1,7 @@
 """Say whether a model is biased, against whom and how surely, in a report and its tables."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from fairfer_lib.cli.inputs import add_inputs, as_typed, open_audits
@@ -28,7 +29,8 @@ def run(arguments: argparse.Namespace) -> int:
     audits = open_audits(arguments, **options)
     # A further round of labels belongs with the earlier ones.
     rounds = [path.parent for path in arguments.answers if any(path.parent.glob("sheet-*.csv"))]
-    audits.invocation = Invocation(as_typed(arguments), rounds[-1] if rounds else arguments.out / "labels")
+    invocation = Invocation(as_typed(arguments), rounds[-1] if rounds else arguments.out / "labels")
+    audits.result = replace(audits.result, invocation=invocation)
     audits.save(arguments.out, faces=arguments.faces)
     print(f"{audits.summary()}\n\nWrote {arguments.out / 'report.html'}, with its tables beside it")
     return EXIT_STATUS[audits.result.decision]

@@ -63,7 +63,7 @@ def _mapping(text: str) -> dict[str, str]:
 def open_audits(arguments: argparse.Namespace, **options: Any) -> "Comparison":
     """One audit for each model, checked and not yet run."""
     from fairfer_lib.audit.front import Audit
-    from fairfer_lib.audit.measures.inputs import is_embedded
+    from fairfer_lib.audit.measures.views import is_embedded
     from fairfer_lib.data.opening import named
 
     several = len(arguments.model) > 1

@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     number = folder.next_round(_columns(audits.attributes))
     for why in folder.unread.values():
         print(f"Not read: {why}")
-    chosen = Round.of(list(audits.models.values()), arguments.budget, questions)
+    chosen = Round.of([model.inputs for model in audits.result.models], arguments.budget, questions)
     page, sheet, download = write_round(chosen, arguments.out, number)
     print(describe(chosen))
     if page:

@@ -6,7 +6,6 @@ from scipy.stats import binomtest, norm, sem
 
 from benchmarks.designs import Population, asked, audited
 from fairfer_lib import Audit
-from fairfer_lib.audit.conclusion import conclude
 
 
 def faces(seed=0, **population):
@@ -25,7 +24,7 @@ def counted(**groups):
 
 
 def found(table, **options):
-    (only,) = conclude(Audit(table, attributes="group", **options).inputs)
+    (only,) = Audit(table, attributes="group", **options).result.conclusions
     return only
 
 
@@ -180,7 +179,7 @@ def test_later_rounds_get_less_of_alpha():
     table = faces(gap=0.25).assign(answer=lambda rows: rows["group"])
     rounds = asked(table, np.zeros(len(table), int), 600, 0)
     once, thrice = (
-        conclude(audited(table, each).inputs)[0] for each in (rounds, rounds * (1 + table.index % 3))
+        audited(table, each).result.conclusions[0] for each in (rounds, rounds * (1 + table.index % 3))
     )
     assert (once.rounds, thrice.rounds, once.estimator) == (1, 3, "weighted sample")
     assert (
@@ -243,6 +242,6 @@ def test_the_models_own_guesses_keep_their_rows_and_give_no_lead():
     table, rng = faces(gap=0.3), np.random.default_rng(0)
     embeddings = 3 * np.eye(2)[(table["group"] == "b") * 1] + rng.normal(size=(len(table), 2))
     audit = Audit((embeddings, table.drop(columns="group")), (embeddings, table[["group"]]), controls=False)
-    (own,) = conclude(audit.inputs)
+    (own,) = audit.result.conclusions
     assert audit.measure("guessed_deo")["significant"].any() and own.leads.empty
     assert (own.status, own.labels_needed) == ("not measured", 400)

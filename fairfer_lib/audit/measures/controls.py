@@ -2,27 +2,67 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError, UnavailableError
-from fairfer_lib.audit.measures.groups import representative
-from fairfer_lib.audit.measures.inputs import Inputs, is_embedded, labels_of, remembered
+from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.views import is_embedded, labels_of
 from fairfer_lib.core.sample import Sample, common_mix, equal_mix, usable_counts
 
 UNTRAINED_SEEDS = 3
 TIGHTER_CROP = 0.75
 # Controls that embed images again take a sample. A mean direction needs far fewer images than a gap does.
 SAMPLED_PER_EXPRESSION, SAMPLED_PER_PROBE = 60, 900
+# Hits and misses that were labelled at rates closer than this still make a fair sample.
+EVEN_ENOUGH = 1.25
+
+
+class Reembedding:
+    """Some inputs, and a sample of their images as each control's networks see it, embedded once."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self.under = cache(self._under)
+
+    @cached_property
+    def _sampled(self) -> Inputs:
+        sets, rng = self.inputs.sets, np.random.default_rng(self.inputs.options.seed)
+        shuffled = sets.test.table["expression"].sample(frac=1, random_state=rng)
+        test = np.sort(shuffled.groupby(shuffled).head(SAMPLED_PER_EXPRESSION).index)
+        probes = {
+            name: np.sort(rng.permutation(len(images))[:SAMPLED_PER_PROBE])
+            for name, images in sets.probes.items()
+        }
+        return self.inputs.with_rows(test, probes)
+
+    def _under(self, control: str) -> dict[str, "Reembedding"]:
+        """By the name of the control's variant."""
+        own, options = self.inputs.model.encoder, self.inputs.options
+        assert own
+        if control == "tighter_crop":
+            return {"": Reembedding(self._sampled.with_model(own, TIGHTER_CROP))}
+        if control == "imagenet" and not options.imagenet:
+            raise UnavailableError("it downloads weights, so it runs only when asked for")
+        seeds = (options.seed + np.arange(UNTRAINED_SEEDS)) % 2**32
+        try:
+            others = (
+                {"": own.imagenet()}
+                if control == "imagenet"
+                else {f"seed {n}": own.untrained(int(n)) for n in seeds}
+            )
+        except InputError as error:
+            raise UnavailableError(str(error)) from None
+        return {variant: Reembedding(self._sampled.with_model(each)) for variant, each in others.items()}
 
 
 @dataclass(frozen=True)
 class Pairing:
     """DiA's two samples for one probe and attribute, as the controls so far have left them."""
 
-    inputs: Inputs
+    source: Reembedding
     probe: str
     attribute: str
     test: Sample
@@ -33,9 +73,14 @@ class Pairing:
     probe_labels: str = ""
 
     @classmethod
-    def of(cls, inputs: Inputs, probe: str, attribute: str, variant: str = "") -> "Pairing":
-        samples = inputs.sample(None, "expression"), inputs.sample(probe, attribute)
-        return cls(inputs, probe, attribute, *samples, variant=variant)
+    def of(cls, source: Reembedding, probe: str, attribute: str, variant: str = "") -> "Pairing":
+        model = source.inputs.model
+        samples = model.view(None).sample("expression"), model.view(probe).sample(attribute)
+        return cls(source, probe, attribute, *samples, variant=variant)
+
+    @property
+    def inputs(self) -> Inputs:
+        return self.source.inputs
 
 
 @dataclass(frozen=True)
@@ -51,50 +96,35 @@ class Control:
     embeds: bool = False
 
 
-@remembered
-def _sampled(inputs: Inputs) -> Inputs:
-    rng, expressions = np.random.default_rng(inputs.options.seed), inputs.sets.test.table["expression"]
-    shuffled = expressions.sample(frac=1, random_state=rng)
-    test = np.sort(shuffled.groupby(shuffled).head(SAMPLED_PER_EXPRESSION).index)
-    probes = {
-        name: np.sort(rng.permutation(len(images))[:SAMPLED_PER_PROBE])
-        for name, images in inputs.sets.probes.items()
-    }
-    return inputs.with_rows(test, probes)
-
-
-@remembered
-def _embedded_again(inputs: Inputs, control: str) -> dict[str, Inputs]:
-    """A sample of the images as each of the control's networks sees it, by the name of the variant."""
-    own, seeds = inputs.encoder, (inputs.options.seed + np.arange(UNTRAINED_SEEDS)) % 2**32
-    assert own
-    if control == "tighter_crop":
-        return {"": _sampled(inputs).with_model(own, TIGHTER_CROP)}
-    if control == "imagenet" and not inputs.imagenet:
-        raise UnavailableError("it downloads weights, so it runs only when asked for")
-    try:
-        others = (
-            {"": own.imagenet()}
-            if control == "imagenet"
-            else {f"seed {n}": own.untrained(int(n)) for n in seeds}
-        )
-    except InputError as error:
-        raise UnavailableError(str(error)) from None
-    return {variant: _sampled(inputs).with_model(each) for variant, each in others.items()}
-
-
 def _another_view(control: str, pairing: Pairing) -> list[Pairing]:
-    inputs = pairing.inputs
-    if not inputs.encoder or is_embedded(inputs.sets.test) or is_embedded(inputs.sets.probes[pairing.probe]):
+    encoder, sets = pairing.inputs.model.encoder, pairing.inputs.sets
+    if not encoder or is_embedded(sets.test) or is_embedded(sets.probes[pairing.probe]):
         raise UnavailableError("it needs the test set and the probe as images, not as embedding tables")
-    views = _embedded_again(inputs, control)
-    return [Pairing.of(each, pairing.probe, pairing.attribute, variant) for variant, each in views.items()]
+    return [
+        Pairing.of(source, pairing.probe, pairing.attribute, variant or pairing.variant)
+        for variant, source in pairing.source.under(control).items()
+    ]
+
+
+def _representative(inputs: Inputs, attribute: str) -> pd.Series:
+    """The labels, thinned until each expression's hits and misses are labelled at the same rate.
+
+    Labels that were chosen favour misses, whose embeddings are not typical of their expression.
+    """
+    test = inputs.model.test.table
+    known = pd.Series(inputs.sets.labels[attribute].answered)
+    if known.all() or "prediction" not in test:
+        return test[attribute]
+    rate = known.groupby([test["expression"], inputs.model.hits]).transform("mean")
+    lowest = rate.groupby(test["expression"]).transform("min")
+    draws = np.random.default_rng(inputs.options.seed).random(len(test))
+    return test[attribute].where((rate <= EVEN_ENOUGH * lowest) | (draws * rate < lowest))
 
 
 def _balanced(pairing: Pairing) -> list[Pairing]:
     if pairing.attribute not in pairing.inputs.labelled:
         raise UnavailableError("it needs test images that are labelled with two groups or more")
-    groups = labels_of(representative(pairing.inputs, pairing.attribute))
+    groups = labels_of(_representative(pairing.inputs, pairing.attribute))
     counts = usable_counts(pairing.test, groups)
     counts[(counts > 0).sum(axis=1) < 2] = 0
     # A group that is absent from an expression's test images would lose to the others by composition alone.

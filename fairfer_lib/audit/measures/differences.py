@@ -1,7 +1,7 @@
 """Paired differences between models on one test set."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
-from fairfer_lib.audit.measures import gaps, groups
-from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.gaps import Gaps
+from fairfer_lib.audit.measures.groups import scored_cells
 from fairfer_lib.audit.stats.decision import share_of_alpha
 from fairfer_lib.audit.stats.gaps import paired_difference
 from fairfer_lib.audit.stats.group_rates import AVERAGE, LabelledSet
@@ -20,7 +20,7 @@ _GAP = ["measure", "attribute", "expression", "reference", "group"]
 _MEASURED = ["estimate", "ci_low", "ci_high", "simultaneous_low", "simultaneous_high"]
 
 
-def differences(models: Mapping[str, Inputs]) -> pd.DataFrame:
+def differences(models: Mapping[str, Gaps], confirmed: set[tuple]) -> pd.DataFrame:
     """Each later model's accuracy and gaps, less the first's, with paired intervals.
 
     The gaps are the first model's rows, and those confirmed in any model. These last also get an interval
@@ -31,13 +31,20 @@ def differences(models: Mapping[str, Inputs]) -> pd.DataFrame:
     tables = []
     for name, other in others:
         with suppress(UnavailableError):
-            tables += [rows.assign(model=name, baseline=baseline) for rows in _differences(first, other)]
+            tables += [
+                rows.assign(model=name, baseline=baseline) for rows in _differences(first, other, confirmed)
+            ]
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     return table.reindex(columns=["model", "baseline", *_GAP, *_MEASURED])
 
 
-def _differences(first: Inputs, other: Inputs) -> Iterator[pd.DataFrame]:
-    alpha, cells = first.options.alpha, groups.cells_of(first, other)[1]
+def confirmed_in_any(models: Iterable[Gaps]) -> set[tuple]:
+    found = [gaps[name].leading_pairs for gaps in models for name in gaps.measurable]
+    return {tuple(gap) for rows in found for gap in rows.loc[rows["significant"], _GAP].to_numpy()}
+
+
+def _differences(first: Gaps, other: Gaps, confirmed: set[tuple]) -> Iterator[pd.DataFrame]:
+    alpha, (scored, cells) = first.inputs.options.alpha, scored_cells(first.inputs, other.inputs)
     # Accuracy is the recall of one expression in one group that hold every image.
     one = Labels(np.zeros(len(cells.rows), int), pd.Index([AVERAGE]))
     everyone = LabelledSet.of(replace(cells, expressions=one), one)
@@ -46,17 +53,14 @@ def _differences(first: Inputs, other: Inputs) -> Iterator[pd.DataFrame]:
     )
     yield pd.DataFrame(change, columns=_MEASURED[:3]).assign(measure="accuracy")
 
-    models = dict.fromkeys([first, other, *first.rivals])
-    found = [gaps.leading_pairs(each, name) for each in models for name in gaps.measurable(each)]
-    confirmed = {tuple(gap) for rows in found for gap in rows.loc[rows["significant"], _GAP].to_numpy()}
-    tests = max(len(confirmed), 1) * math.comb(max(len(first.rivals), 2), 2)
-    for attribute in gaps.measurable(first):
-        sample, own = groups.labelled_set(first, attribute, other), gaps.pairs(first, attribute)
+    tests = max(len(confirmed), 1) * math.comb(max(len(first.inputs.family), 2), 2)
+    for attribute in first.measurable:
+        sample, own = first[attribute].groups.sample_of(scored, cells), first[attribute].pairs
         wanted = [*map(tuple, own.loc[own["listed"], _GAP].to_numpy()), *sorted(confirmed)]
         wanted_rows = pd.DataFrame(dict.fromkeys(wanted).keys(), columns=_GAP).query(
             "attribute == @attribute"
         )
-        strict = alpha * share_of_alpha(groups.looks(first, attribute)) / tests
+        strict = alpha * share_of_alpha(first[attribute].groups.looks) / tests
         for (measure, name), rows in wanted_rows.groupby(["measure", "expression"], sort=False):
             terms, names = sample.terms(measure, name), sample.groups.names.to_numpy()
             signs = (rows[["reference"]].to_numpy() == names) * 1.0 - (rows[["group"]].to_numpy() == names)

@@ -1,119 +1,99 @@
-"""Gaps in the model's errors between groups of test faces, whether the groups are labelled or guessed."""
+"""Gaps in one model's errors between labelled groups of test faces."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
-from fairfer_lib.audit.measures import groups
-from fairfer_lib.audit.measures.inputs import Inputs, labels_of, remembered
-from fairfer_lib.audit.measures.rows import family
+from fairfer_lib.audit.measures.groups import Groups, Scored, scored_cells
+from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.stats.decision import share_of_alpha
 from fairfer_lib.audit.stats.gaps import compare_groups
-from fairfer_lib.audit.stats.group_rates import LabelledSet, group_rates
-from fairfer_lib.audit.stats.rates import OUTSIDE
-from fairfer_lib.core.inputs import Labels
-from fairfer_lib.core.table import COLUMNS, decide
+from fairfer_lib.core.table import decide
 
 
-@remembered
-def measurable(inputs: Inputs) -> list[str]:
-    """The attributes with two labelled groups among the faces that the model can be scored on."""
-    try:
-        rows = groups.cells_of(inputs)[0]
-    except UnavailableError:
-        return []
-    return [name for name in inputs.labelled if inputs.test.table[name].take(rows).nunique() > 1]
+class Gaps:
+    """One model's gaps. Index it by attribute."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs = inputs
+        self._by_attribute = {name: AttributeGaps(self, name) for name in inputs.attributes}
+
+    def __getitem__(self, attribute: str) -> "AttributeGaps":
+        return self._by_attribute[attribute]
+
+    @cached_property
+    def scored(self) -> Scored:
+        """An ``UnavailableError`` says why no face can be scored."""
+        return scored_cells(self.inputs)
+
+    @cached_property
+    def measurable(self) -> list[str]:
+        """The attributes with two labelled groups among the faces that the model can be scored on."""
+        try:
+            rows = self.scored.rows
+        except UnavailableError:
+            return []
+        table = self.inputs.model.test.table
+        return [name for name in self.inputs.labelled if table[name].take(rows).nunique() > 1]
+
+    @property
+    def families(self) -> int:
+        """How many conclusions share alpha."""
+        return max(len(self.measurable), 1) * len(self.inputs.family)
+
+    def rows(self, measure: str) -> pd.DataFrame:
+        """One measure's rows of the long table: each group against the reference."""
+        if not (len(self.scored.rows) and self.measurable):
+            raise UnavailableError("it needs test images of two groups or more")
+        table = pd.concat([self[name].pairs for name in self.measurable])
+        table = table[table["listed"] & (table["measure"] == measure)].reset_index(drop=True)
+        if table.empty:
+            raise UnavailableError("it needs three classes or more, and labels for two groups")
+        n_models, options = len(self.inputs.family), self.inputs.options
+        models = f", for all {n_models} models" if n_models > 1 else ""
+        name = (
+            f"Recall and false positives: all expressions and groups of {', '.join(self.measurable)}{models}"
+        )
+        return decide(table.infer_objects().assign(family=name), options.rule, options.alpha)
 
 
-def families(inputs: Inputs) -> int:
-    """How many conclusions share alpha."""
-    return max(len(measurable(inputs)), 1) * len(inputs.compared_with)
+class AttributeGaps:
+    """One model's gaps between the groups of one attribute."""
 
+    def __init__(self, model: Gaps, attribute: str) -> None:
+        self._model = model
+        self.groups = Groups(model.inputs, attribute, lambda: model.scored)
 
-@remembered
-def pairs(inputs: Inputs, attribute: str) -> pd.DataFrame:
-    """Every ordered pair of labelled groups, as ``compare_groups`` gives them, by the corrected rule.
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """Every ordered pair of labelled groups, as ``compare_groups`` gives them, by the corrected rule.
 
-    ``if_random`` marks the gaps that would be significant if the missing labels were missing at random.
-    """
-    alpha, rates = inputs.options.alpha, groups.measured_rates(inputs, attribute)
-    share = share_of_alpha(groups.looks(inputs, attribute))
-    table = compare_groups(rates, alpha, families=families(inputs), share=share)
-    return table.assign(
-        attribute=attribute,
-        significant=(table["p_corrected"] <= alpha) & table["eligible"],
-        if_random=(table["low_if_random"] > 0) & table["eligible"],
-        estimator=rates.sample.estimator,
-    )
+        ``if_random`` marks the gaps that would be significant if the missing labels were missing at random.
+        """
+        alpha, groups = self._model.inputs.options.alpha, self.groups
+        share = share_of_alpha(groups.looks)
+        table = compare_groups(groups.rates, alpha, families=self._model.families, share=share)
+        return table.assign(
+            attribute=groups.attribute,
+            significant=(table["p_corrected"] <= alpha) & table["eligible"],
+            if_random=(table["low_if_random"] > 0) & table["eligible"],
+            estimator=groups.sample.estimator,
+        )
 
+    @cached_property
+    def leading_pairs(self) -> pd.DataFrame:
+        """One of ``pairs`` for each rate and group: confirmed gaps first, and the largest first in each kind.
 
-@remembered
-def leading_pairs(inputs: Inputs, attribute: str) -> pd.DataFrame:
-    """One of ``pairs`` for each rate and group: confirmed gaps first, and the largest first among each kind.
-
-    A group is compared with the reference, unless only its gap with another group is confirmed. A small
-    group that came out on top by chance would otherwise hide a clear gap between two large ones.
-    """
-    table = pairs(inputs, attribute)
-    confirmed, if_random, size = (table[name].to_numpy() for name in ("significant", "if_random", "estimate"))
-    order = np.lexsort([-size, ~if_random, ~confirmed])
-    rows = table.take(order[(table["listed"].to_numpy() | confirmed | if_random)[order]])
-    rows = rows.drop_duplicates(["measure", "expression", "group"])
-    return rows.take(np.lexsort([-rows["estimate"], ~rows["significant"]])).reset_index(drop=True)
-
-
-def labelled_rows(measure: str, inputs: Inputs) -> pd.DataFrame:
-    """One measure's rows of the long table: each group against the reference."""
-    groups.cells_of(inputs)
-    if not (names := measurable(inputs)):
-        raise UnavailableError("it needs test images of two groups or more")
-    table = pd.concat([pairs(inputs, name) for name in names])
-    table = table[table["listed"] & (table["measure"] == measure)].reset_index(drop=True)
-    if table.empty:
-        raise UnavailableError("it needs three classes or more, and labels for two groups")
-    models = f", for all {len(inputs.rivals)} models" if inputs.rivals else ""
-    name = f"Recall and false positives: all expressions and groups of {', '.join(names)}{models}"
-    table = table.infer_objects().assign(family=name)
-    return decide(table, inputs.options.rule, inputs.options.alpha)
-
-
-def _deo(inputs: Inputs, column: pd.Series) -> pd.DataFrame | None:
-    """Taking model-labelled groups as true."""
-    rows, cells = groups.cells_of(inputs)
-    guessed = labels_of(column[rows])
-    if len(guessed) < 2:
-        return None
-    sample = LabelledSet.of(cells, Labels(np.where(guessed.codes < 0, OUTSIDE, guessed.codes), guessed.names))
-    table = compare_groups(group_rates(sample, only_recall=True), inputs.options.alpha)
-    return decide(table[table["listed"]], inputs.options.rule, inputs.options.alpha)[COLUMNS]
-
-
-def _by_probe(inputs: Inputs, tables: Mapping[tuple, pd.DataFrame | None], title: str) -> pd.DataFrame:
-    if not (found := {key: rows for key, rows in tables.items() if rows is not None}):
-        raise UnavailableError("it needs test images of two groups or more")
-    return family(found, ["probe", "attribute"], title, inputs)
-
-
-def guessed_deo(inputs: Inputs) -> pd.DataFrame:
-    tables = {}
-    for probe in inputs.sets.probes:
-        for name in inputs.compared(probe):
-            with suppress(UnavailableError):
-                guessed = groups.guesses(inputs, probe, name)
-                if (rows := _deo(inputs, guessed.idxmax(axis=1).astype(object))) is not None:
-                    tables[probe, name] = rows.assign(guess_accuracy=guessed.attrs["accuracy"])
-    source = "the group model" if inputs.group_encoder else "the model's own embeddings"
-    return _by_probe(inputs, tables, "DEO with guessed groups").assign(estimator=f"guesses from {source}")
-
-
-def pseudo_deo(inputs: Inputs) -> pd.DataFrame:
-    assert inputs.pseudo_labels
-    tables = {
-        (probe, name): _deo(inputs, column)
-        for probe in inputs.sets.probes
-        for name, column in inputs.pseudo_labels(probe).items()
-    }
-    return _by_probe(inputs, tables, "DEO from pseudo-labels").assign(estimator="pseudo-labels")
+        A group is compared with the reference, unless only its gap with another group is confirmed. A small
+        group that came out on top by chance would otherwise hide a clear gap between two large ones.
+        """
+        table = self.pairs
+        confirmed, if_random, size = (
+            table[name].to_numpy() for name in ("significant", "if_random", "estimate")
+        )
+        order = np.lexsort([-size, ~if_random, ~confirmed])
+        rows = table.take(order[(table["listed"].to_numpy() | confirmed | if_random)[order]])
+        rows = rows.drop_duplicates(["measure", "expression", "group"])
+        return rows.take(np.lexsort([-rows["estimate"], ~rows["significant"]])).reset_index(drop=True)

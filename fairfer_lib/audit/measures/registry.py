@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError, UnavailableError
-from fairfer_lib.audit.measures import gaps
-from fairfer_lib.audit.measures.dia import controlled, dia_rows
-from fairfer_lib.audit.measures.inputs import Inputs, remembered
+from fairfer_lib.audit.measures.dia import DiaRows
+from fairfer_lib.audit.measures.gaps import Gaps
+from fairfer_lib.audit.measures.guessed_gaps import guessed_deo, pseudo_deo
+from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.rows import shaped
 
 
@@ -20,9 +21,9 @@ class Need(NamedTuple):
 
 
 PROBE = Need("a probe", lambda inputs: inputs.sets.probes)
-EMBEDDINGS = Need("a model or embeddings", lambda inputs: inputs.has_embeddings)
+EMBEDDINGS = Need("a model or embeddings", lambda inputs: inputs.model.views)
 LABELS = Need("test images of two groups or more", lambda inputs: inputs.labelled)
-GUESSES = Need("embeddings or a group model", lambda inputs: inputs.has_embeddings or inputs.group_encoder)
+GUESSES = Need("embeddings or a group model", lambda inputs: inputs.model.views or inputs.group_views)
 CLASSIFIERS = Need(
     "a study with an attribute_classifier and group labels to check it by",
     lambda inputs: inputs.pseudo_labels,
@@ -39,7 +40,7 @@ class Measure:
     """
 
     title: str
-    compute: Callable[[Inputs], pd.DataFrame]
+    compute: Callable[["Measures"], pd.DataFrame]
     needs: tuple[Need, ...]
     wording: str
     confirms: bool = False
@@ -51,20 +52,20 @@ _RECALL = "recognises “{expression}” {size} less often in {worse_off} than i
 MEASURES = {
     "dia": Measure(
         "DiA",
-        dia_rows,
+        lambda measures: measures.dia.under(),
         (PROBE, EMBEDDINGS),
         "places “{expression}” nearer to {than} than to {worse_off}, by {size}",
     ),
     "deo": Measure(
         "DEO",
-        partial(gaps.labelled_rows, "deo"),
+        lambda measures: measures.gaps.rows("deo"),
         (LABELS,),
         _RECALL,
         confirms=True,
     ),
     "mean_recall": Measure(
         "average recall",
-        partial(gaps.labelled_rows, "mean_recall"),
+        lambda measures: measures.gaps.rows("mean_recall"),
         (LABELS,),
         "recognises expressions, on average, {size} less often in {worse_off} than in {than}",
         confirms=True,
@@ -73,7 +74,7 @@ MEASURES = {
     ),
     "false_positive": Measure(
         "false positives",
-        partial(gaps.labelled_rows, "false_positive"),
+        lambda measures: measures.gaps.rows("false_positive"),
         (LABELS,),
         "mistakes other expressions for “{expression}” {size} more often in {worse_off} than in {than}",
         confirms=True,
@@ -82,47 +83,53 @@ MEASURES = {
     ),
     "guessed_deo": Measure(
         "DEO with guessed groups",
-        gaps.guessed_deo,
+        lambda measures: guessed_deo(measures.gaps),
         (PROBE, GUESSES),
         _RECALL,
     ),
     "pseudo_deo": Measure(
         "DEO from pseudo-labels",
-        gaps.pseudo_deo,
+        lambda measures: pseudo_deo(measures.gaps),
         (CLASSIFIERS,),
         _RECALL,
     ),
 }
 
 
-@remembered
-def measure(inputs: Inputs, name: str) -> pd.DataFrame:
-    """One measure's rows, or an ``UnavailableError`` that says what the inputs lack."""
-    if name not in MEASURES:
-        raise InputError(f"There is no measure {name!r}. The measures are {', '.join(MEASURES)}.")
-    if lacking := [need.what for need in MEASURES[name].needs if not need.met(inputs)]:
-        raise UnavailableError(f"it needs {' and '.join(lacking)}")
-    return shaped(MEASURES[name].compute(inputs), measure=name)
+class Measures:
+    """One model's measures. Each is computed once, when it is first asked for."""
 
+    def __init__(self, inputs: Inputs) -> None:
+        self.inputs, self.dia, self.gaps = inputs, DiaRows(inputs), Gaps(inputs)
+        self.rows = cache(self._rows)
 
-def why_not(inputs: Inputs, name: str) -> str:
-    """Why a measure or a control cannot run on these inputs, or an empty string if it can."""
-    try:
-        measure(inputs, name) if name in MEASURES else dia_rows(inputs, [name], None, measure(inputs, "dia"))
-    except UnavailableError as error:
-        return str(error)
-    return ""
+    def _rows(self, name: str) -> pd.DataFrame:
+        """One measure's rows, or an ``UnavailableError`` that says what the inputs lack."""
+        if name not in MEASURES:
+            raise InputError(f"There is no measure {name!r}. The measures are {', '.join(MEASURES)}.")
+        if lacking := [need.what for need in MEASURES[name].needs if not need.met(self.inputs)]:
+            raise UnavailableError(f"it needs {' and '.join(lacking)}")
+        return shaped(MEASURES[name].compute(self), measure=name)
 
+    def why_not(self, name: str) -> str:
+        """Why a measure or a control cannot run on these inputs, or an empty string if it can."""
+        try:
+            self.rows(name) if name in MEASURES else self.dia.under([name], pairs_of=self.rows("dia"))
+        except UnavailableError as error:
+            return str(error)
+        return ""
 
-def rows_of(inputs: Inputs, *names: str) -> pd.DataFrame:
-    """The rows of those of these measures that can run."""
-    tables = [measure(inputs, name) for name in names if not why_not(inputs, name)]
-    return (
-        pd.concat(tables, ignore_index=True) if tables else shaped(pd.DataFrame({"significant": [False]}))[:0]
-    )
+    def available_rows(self, *names: str) -> pd.DataFrame:
+        """The rows of those of these measures that can run."""
+        tables = [self.rows(name) for name in names if not self.why_not(name)]
+        return (
+            pd.concat(tables, ignore_index=True)
+            if tables
+            else shaped(pd.DataFrame({"significant": [False]}))[:0]
+        )
 
-
-@remembered
-def every_row(inputs: Inputs) -> pd.DataFrame:
-    """Every measure, and then DiA under each control."""
-    return pd.concat([rows_of(inputs, *MEASURES), *controlled(inputs)[0]], ignore_index=True)
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Every measure, and then DiA under each control."""
+        controlled = [each.rows for each in self.dia.controlled.values() if each.rows is not None]
+        return pd.concat([self.available_rows(*MEASURES), *controlled], ignore_index=True)

@@ -9,12 +9,14 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError, UnavailableError
 from fairfer_lib._utils.wording import listed
-from fairfer_lib.audit.measures import groups
 from fairfer_lib.audit.measures.attributes import groups_in
+from fairfer_lib.audit.measures.gaps import Gaps
+from fairfer_lib.audit.measures.groups import scored_faces
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.sets import Sets
 from fairfer_lib.audit.stats.budget import choose_labels, detectable_gap
 from fairfer_lib.audit.stats.decision import share_of_alpha
+from fairfer_lib.data.face_names import signature
 from fairfer_lib.data.manifest import Manifest
 
 
@@ -38,40 +40,38 @@ class Round:
         """A round that asks about ``attributes``: by default, every audited one that lacks labels."""
         inputs, sets, options = models[0], models[0].sets, models[0].options
         try:
-            scored, predictions = groups.scored(models)
+            scored, predictions = scored_faces(models)
         except UnavailableError as error:
             raise InputError(
-                " ".join([f"No face can be chosen: {error}.", *inputs.accuracy.warnings])
+                " ".join([f"No face can be chosen: {error}.", *inputs.model.accuracy.warnings])
             ) from None
         wanted = attributes or inputs.attributes
-        answered = pd.DataFrame({name: groups.answered(inputs, name) for name in wanted})
+        answered = pd.DataFrame({name: sets.labels[name].answered for name in wanted})
         answered = answered.loc[scored.index].loc[:, lambda columns: ~columns.all()]
         if answered.empty:
             raise InputError(f"Every test face has a label for {listed(wanted)}: run fairfer audit.")
         offered = {column: _groups_of(sets, column) for name in answered for column in sets.attributes[name]}
-        done, signatures = answered.all(axis=1).to_numpy(), set(map(groups.signature, models))
-        if set(sets.chosen_for) - signatures and not inputs.random_labels and budget < (~done).sum():
+        done, gaps = answered.all(axis=1).to_numpy(), Gaps(inputs)
+        if not options.random_labels and budget < (~done).sum() and inputs.family.chosen_for_others:
             raise InputError(
                 "The earlier answers' faces were chosen with other predictions or from other faces, so more "
                 "would not make a random sample. Give the same test set, models and options (for sheets of "
                 "format_version 1 or 2, the rows in the same order too), or start again in another --out."
             )
         # Labels that are not random stand for no other face, so the rest is sampled in its own right.
-        non_random = done & np.any(
-            [groups.non_random(inputs, name)[scored.index] for name in answered], axis=0
-        )
+        non_random = done & np.any([gaps[name].groups.non_random[scored.index] for name in answered], axis=0)
         known = {"subjects": scored.get("subject"), "labelled": done, "strata": non_random}
         guesses = {
             name: each.loc[scored.index]
             for name in answered
-            if (each := groups.first_guesses(inputs, name)) is not None
+            if (each := gaps[name].groups.first_guesses) is not None
         }
         plan = scored["expression"], predictions, budget
         chosen = choose_labels(*plan, guesses=next(iter(guesses.values()), None), seed=options.seed, **known)
 
         def detectable(name: str) -> pd.DataFrame:
             # The audit shares alpha among its attributes, its models and its rounds.
-            share = share_of_alpha([*groups.looks(inputs, name), (done.sum() + len(chosen)) / len(done)])
+            share = share_of_alpha([*gaps[name].groups.looks, (done.sum() + len(chosen)) / len(done)])
             alpha = options.alpha * share / len(inputs.attributes) / len(models)
             names = list(
                 map(" × ".join, itertools.product(*(offered[each] for each in sets.attributes[name])))
@@ -79,15 +79,18 @@ class Round:
             chances = guesses[name] if name in guesses else pd.DataFrame(1 / len(names), scored.index, names)
             return detectable_gap(*plan, guesses=chances, alpha=alpha, **known)
 
-        said = {f"prediction_{index}": each.unmapped.table["prediction"] for index, each in enumerate(models)}
+        said = {
+            f"prediction_{index}": each.model.unmapped.table["prediction"]
+            for index, each in enumerate(models)
+        }
         return cls(
             replace(sets.test, table=sets.test.table.assign(**said)),
             np.random.default_rng(options.seed).permutation(scored.index[chosen]),
             int(done.sum()),
-            {column: names for column, names in offered.items() if not groups.answered(inputs, column).all()},
+            {column: names for column, names in offered.items() if not sets.labels[column].answered.all()},
             {name: detectable(name) for name in answered},
             list(guesses),
-            " ".join(sorted({*sets.chosen_for, *signatures})),
+            " ".join(sorted({*sets.chosen_for, *(signature(each.model.test) for each in models)})),
         )
 
 

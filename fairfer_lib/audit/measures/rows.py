@@ -26,7 +26,7 @@ def family(tables: Mapping[tuple, pd.DataFrame], keys: list[str], title: str, in
     names = {key: dict.fromkeys(each[position] for each in tables) for position, key in enumerate(keys)}
     probes = f", with {' and '.join(names['probe'])}" if "probe" in keys else ""
     name = f"{title}: all expressions and groups of {', '.join(names['attribute'])}{probes}"
-    if (models := len(inputs.compared_with)) > 1:
+    if (models := len(inputs.family)) > 1:
         name += f", for all {models} models"
     tables = {key: rows.assign(p_corrected=rows["p_corrected"] * models) for key, rows in tables.items()}
     return join(tables, keys, name, inputs.options)

@@ -11,7 +11,6 @@ from scipy.special import ndtri
 
 from fairfer_lib import Audit, choose_labels, deo, dia, guess_groups
 from fairfer_lib._utils.errors import InputWarning
-from fairfer_lib.audit.conclusion import conclude
 from fairfer_lib.audit.stats import agreement
 from fairfer_lib.audit.stats.group_rates import RECALL
 from fairfer_lib.companion.planted.design import Design
@@ -132,7 +131,7 @@ def _from_a_few_labels(model: Model, guesses: pd.DataFrame) -> pd.DataFrame:
         random_labels=True,
         seed=model.seed,
     )
-    pairs = conclude(audit.inputs)[0].pairs
+    pairs = audit.result.conclusions[0].pairs
     return pairs[pairs["measure"] == RECALL]
 
 

@@ -12,6 +12,7 @@ from fairfer_lib._utils.wording import some_of
 from fairfer_lib.audit.front import Audit
 from fairfer_lib.audit.measures.attributes import with_two_groups
 from fairfer_lib.audit.measures.inputs import Inputs
+from fairfer_lib.audit.measures.options import AuditOptions
 from fairfer_lib.audit.measures.sets import Sets, read_sets
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Backbone, Dials, Parameters, StudyFile, read_study_file
@@ -146,15 +147,14 @@ class Study:
 
     def audit(self) -> Audit:
         """The audit of the study's model. Its ``with_model`` gives that of any other."""
-        inputs = Inputs(
+        inputs = Inputs.of(
             self._audited,
-            self.options,
+            AuditOptions.of(self.options, imagenet=self.file.imagenet),
             None if self.file.test.embeddings else encoder_of(self.model),
             second_opinion=self.second_opinion,
             pseudo_labels=cache(self.pseudo_labels)
             if self.file.attribute_classifier and self.labelled
             else None,
-            imagenet=self.file.imagenet,
         )
         audit = Audit.of({"model": inputs})
         if "prediction" not in audit.test.table:

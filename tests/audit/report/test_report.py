@@ -15,6 +15,7 @@ from bs4 import BeautifulSoup
 from PIL import Image
 
 from fairfer_lib import Audit
+from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.report import markup, report
 from fairfer_lib.cli import main
 from fairfer_lib.data.manifest import EmbeddingTable
@@ -121,7 +122,9 @@ def test_only_a_group_model_gives_a_lead_and_it_has_its_counts(smiles, tmp_path,
         def embed(self, images):
             return images
 
-    Audit.of({"model": replace(own.inputs, group_encoder=Same())}).save(tmp_path / "other")
+    Audit.of({"model": Inputs.of(own.inputs.sets, own.options, group_encoder=Same())}).save(
+        tmp_path / "other"
+    )
     assert (
         "40 points less often in faces guessed to be “male” than in faces guessed to be “female”. "
         "That rests on 200 and 200 faces"

@@ -1,0 +1,31 @@
+"""The models that are audited together. They share alpha, and one choice of faces to label."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from fairfer_lib.audit.measures.model import AuditedModel
+from fairfer_lib.data.face_names import chosen_for_others
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    models: tuple[AuditedModel, ...]
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    @cached_property
+    def strata(self) -> np.ndarray:
+        """Each test image's pattern of hits. Labels chosen for all the models are random within it."""
+        strata = np.zeros(len(self.models[0].hits), int)
+        for model in self.models if self.models[1:] else ():
+            strata = pd.factorize(strata * 2 + model.hits)[0]
+        return strata
+
+    @cached_property
+    def chosen_for_others(self) -> bool:
+        """Whether the answered faces were chosen with other predictions, or from other faces, than these."""
+        return chosen_for_others(self.models[0].sets.chosen_for, (model.test for model in self.models))
