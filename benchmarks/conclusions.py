@@ -106,7 +106,7 @@ def score(population: Population, seen: list[Conclusion]) -> dict[str, float]:
         scores |= {"pass": last.decision == "pass", "fail": last.decision == "fail"}
     return {name: 100 * value for name, value in scores.items()} | {
         "median bound": 100 * (last.largest_possible or np.nan),
-        "median labels": last.labels,
+        "median labels": last.counts.labels,
         "median rounds": len(seen),
     }
 

@@ -70,7 +70,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+        copied = "\N{NO-BREAK SPACE}".encode() in path.read_bytes()
+        cause = "\nIt has a no-break space, as text copied from a web page may." * copied
+        raise InputError(f"{path} is not valid YAML: {error}{cause}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold lines of the form 'key: value'")
     return values

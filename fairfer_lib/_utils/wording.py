@@ -38,3 +38,12 @@ def listed(names: Iterable[str], conjunction: str = "and") -> str:
     """As in "a, b and c"."""
     *others, last = names
     return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def quoted(names: Iterable[object]) -> str:
+    """Labels as running text.
+
+    >>> quoted(["fear", "anger"])
+    '“fear” and “anger”'
+    """
+    return listed(f"“{name}”" for name in names)

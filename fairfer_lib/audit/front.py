@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.limits import MAX_MODELS
 from fairfer_lib.audit.measures.accuracy import Accuracy
 from fairfer_lib.audit.measures.inputs import Inputs, in_one_family
 from fairfer_lib.audit.measures.options import AuditOptions
@@ -78,8 +79,7 @@ class Comparison:
             Put pictures of the misread faces behind each confirmed gap in the report.
         """
         if faces:
-            sets = self.result.models[0].inputs.sets
-            require_images("A gallery of faces", {sets.test_name: sets.test})
+            self.result.require_pictures()
         with report_writer(Path(folder).expanduser(), faces) as write:
             write(self.result)
 
@@ -107,7 +107,7 @@ class Audit(Comparison):
         An independent encoder, to guess the test faces' groups with. Only its guesses give leads.
     attributes : list of str, optional
         Columns to audit, or intersections such as ``"gender+race"``. By default, all of the probes',
-        or of the test set's if there is no probe.
+        or the test set's demographic columns if there is no probe.
     groups : path, dict or "utkface-fairface", optional
         How to merge, bin or drop groups.
     predictions : dict, optional
@@ -124,6 +124,8 @@ class Audit(Comparison):
         Also run the control that downloads the architecture's ImageNet weights.
     rule, alpha, n_permutations, seed
         As for :func:`dia`.
+    columns : dict, optional
+        The test table's column for each role: ``{"expression": "truth", "prediction": "answer"}``.
     split, format, labels, exclude, classes
         As the options of ``fairfer audit``.
     ask : dict, optional
@@ -133,7 +135,7 @@ class Audit(Comparison):
     --------
     >>> table = pd.DataFrame({"expression": ["calm", "fear"] * 40, "coat": ["a"] * 40 + ["b"] * 40})
     >>> table["prediction"] = ["calm", "fear"] * 20 + ["calm"] * 40
-    >>> gap = Audit(table).conclusions[0]["gaps"][0]
+    >>> gap = Audit(table, attributes=["coat"]).conclusions[0]["gaps"][0]
     >>> gap["expression"], gap["worse_off"], gap["estimate"]
     ('fear', 'b', 1.0)
 
@@ -165,6 +167,7 @@ class Audit(Comparison):
         alpha: float = 0.05,
         n_permutations: int = 10_000,
         seed: int = 0,
+        columns: Mapping[str, str | None] | None = None,
         split: str | None = None,
         format: str | None = None,
         labels: str | Path | None = None,
@@ -193,6 +196,7 @@ class Audit(Comparison):
             predictions=predictions or {},
             answers=answers,
             images=bool(encoder or guesser),
+            columns=columns,
             split=split,
             format=format,
             labels=labels,
@@ -227,6 +231,7 @@ class Audit(Comparison):
         """
         if not audits:
             raise InputError("There are no audits to compare.")
+        check_model_count(len(audits))
         encoders = [each.inputs.model.encoder for each in audits.values()]
         models = {name: each.inputs.unseen_by(*encoders) for name, each in audits.items()}
         first, *others = models.values()
@@ -324,3 +329,8 @@ class Audit(Comparison):
         """With only one source of ``probe_labels``, or another tolerance, rule, alpha, seed and so on."""
         changed = self.options.changed(**options)
         return self.of({model.name: replace(model.inputs, options=changed) for model in self.result.models})
+
+
+def check_model_count(count: int) -> None:
+    if count > MAX_MODELS:
+        raise InputError(f"There are {count:,} models, and the limit for one audit is {MAX_MODELS}.")

@@ -1,6 +1,6 @@
 """What an audit found. Each part is computed once, and words, charts and tables are made from these alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,16 +11,17 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
-from fairfer_lib.audit.conclusion import CONFIRMED, FAIL, NO_GAP, PASS, UNDECIDED, Conclusion, conclude
+from fairfer_lib.audit.conclusion import CONFIRMED, FAIL, NO_GAP, PASS, UNDECIDED, Conclusion
+from fairfer_lib.audit.decide import conclude
 from fairfer_lib.audit.measures import cautions
-from fairfer_lib.audit.measures.accuracy import Accuracy
-from fairfer_lib.audit.measures.differences import confirmed_in_any, differences
+from fairfer_lib.audit.measures.accuracy import NO_PREDICTION, Accuracy
+from fairfer_lib.audit.measures.differences import differences
 from fairfer_lib.audit.measures.groups import Groups
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.options import AuditOptions
 from fairfer_lib.audit.measures.registry import MEASURES, Measures
 from fairfer_lib.audit.measures.rows import stacked
-from fairfer_lib.audit.measures.views import ordered
+from fairfer_lib.audit.measures.views import ordered, require_images
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 
@@ -29,9 +30,9 @@ EXAMPLES = 16
 
 
 class Invocation(NamedTuple):
-    """For the command that the advice offers: the options that name the inputs, and the labels' folder."""
+    """For the command that the advice offers: the audit's options as typed, and the labels' folder."""
 
-    arguments: str = "--test SET ..."
+    arguments: str | None = None
     labels: Path = Path("labels")
 
 
@@ -51,7 +52,12 @@ class Errors:
         inputs, attribute = groups.inputs, groups.attribute
         test, kind = inputs.model.test.table, ["group", "expression", "prediction", "own"]
         own, weights = inputs.model.unmapped.table["prediction"], groups.weights
-        faces = test[kind[1:3]].assign(group=test[attribute], own=own, weight=weights).dropna()
+        faces = test[kind[1:3]].assign(group=test[attribute], own=own, weight=weights)
+        faces = (
+            faces.astype({"prediction": "string", "own": "string"})
+            .fillna(dict.fromkeys(kind[2:], NO_PREDICTION))
+            .dropna()
+        )
         counts = faces.groupby(kind)["weight"].agg(faces="size", share="sum").reset_index()
         counts["share"] /= counts.groupby(kind[:2])["share"].transform("sum")
         few = faces[:0].assign(picture=None)
@@ -95,6 +101,18 @@ class ModelResult:
         return next(each for each in self.conclusions if each.attribute == attribute)
 
     @property
+    def decision(self) -> str | None:
+        return _worst(self.conclusions)
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """Its entries in ``conclusion.json``."""
+        return [
+            {"model": self.name, **each.record(), "warnings": list(self.warnings)}
+            for each in self.conclusions
+        ]
+
+    @property
     def rows(self) -> pd.DataFrame:
         """Its long table."""
         return self.measures.table
@@ -110,7 +128,7 @@ class ModelResult:
 
     @property
     def has_group_model(self) -> bool:
-        return bool(self.inputs.group_views)
+        return self.inputs.has_independent_guesses
 
     @cached_property
     def recalls(self) -> dict[str, pd.DataFrame]:
@@ -126,7 +144,7 @@ class ModelResult:
     @cached_property
     def groups(self) -> dict[str, list[str]]:
         """Each attribute's groups among the labelled faces."""
-        labels = self.inputs.sets.test.table.reindex(columns=self.inputs.attributes)[self.accuracy.scored]
+        labels = self.inputs.sets.test.table.reindex(columns=self.inputs.attributes)
         return {attribute: list(column.dropna().unique()) for attribute, column in labels.items()}
 
     @cached_property
@@ -184,14 +202,6 @@ class Result:
         """In points."""
         return self.options.tolerance
 
-    @cached_property
-    def between(self) -> pd.DataFrame:
-        """Each model's paired differences from every earlier one."""
-        named = [(model.name, model.measures.gaps) for model in self.models]
-        confirmed = confirmed_in_any(gaps for _, gaps in named)
-        tables = [differences(dict(named[start:]), confirmed) for start in range(max(len(named) - 1, 1))]
-        return pd.concat(tables, ignore_index=True)
-
     @property
     def table(self) -> pd.DataFrame:
         return stacked({model.name: model.rows for model in self.models})
@@ -202,7 +212,7 @@ class Result:
 
     @property
     def records(self) -> list[dict[str, Any]]:
-        return [each.record(model.name) for model in self.models for each in model.conclusions]
+        return [record for model in self.models for record in model.records]
 
     @property
     def attributes(self) -> list[str]:
@@ -211,13 +221,16 @@ class Result:
     @property
     def decision(self) -> str | None:
         """The worst of the conclusions' decisions, or None without a tolerance."""
-        made = {each.decision for each in self.conclusions}
-        return next((decision for decision in (FAIL, UNDECIDED, PASS) if decision in made), None)
+        return _worst(self.conclusions)
 
     @property
     def level(self) -> str:
         """Of the intervals, as in "95%"."""
         return f"{100 - 100 * self.options.alpha:g}%"
+
+    def require_pictures(self) -> None:
+        sets = self.models[0].inputs.sets
+        require_images("A gallery of faces", {sets.test_name: sets.test})
 
     def prefix(self, model: ModelResult) -> str:
         """What is put before a model's lines, to tell them from another's."""
@@ -240,7 +253,9 @@ class Result:
         # Models may rank two groups either way round, which is one comparison unless both are confirmed.
         both = [frozenset(pair) for pair in zip(listed["reference"], listed["group"], strict=True)]
         again = listed.assign(both=both).duplicated([*GAP[:3], "both"])
-        listed = listed[listed["significant"] | listed["if_random"] | ~again].drop_duplicates(GAP)
+        listed = listed[
+            listed["significant"] | listed["if_random"] | listed["deciding"] | ~again
+        ].drop_duplicates(GAP)
         listed = listed[GAP].assign(rank=range(len(listed)), confirmed_in_any=listed["significant"])
         rows = listed.merge(self.pairs).sort_values("rank", kind="stable", ignore_index=True)
         statuses = {
@@ -250,20 +265,15 @@ class Result:
         }
         return rows.assign(status=np.select(list(statuses.values()), list(statuses), NO_GAP))
 
-    @property
+    @cached_property
     def differences(self) -> pd.DataFrame:
-        """From the first model."""
-        return self.between[self.between["baseline"] == self.models[0].name]
+        """Each later model's from the first."""
+        return differences({model.name: model.measures.gaps for model in self.models})
 
-    def difference(self, gap: Sequence[str], model: str, other: str) -> pd.Series | None:
-        """A confirmed gap in one model less the same in another, with its simultaneous interval."""
-        rows = self.between[(self.between[GAP] == list(gap)).all(axis=1)].dropna(subset="simultaneous_low")
-        rows, ends = rows.set_index(["model", "baseline"]), ["simultaneous_low", "simultaneous_high"]
-        if (model, other) in rows.index:
-            return rows.loc[(model, other), ["estimate", *ends]]
-        if (other, model) in rows.index:
-            return -rows.loc[(other, model), ["estimate", *ends[::-1]]].set_axis(["estimate", *ends])
-        return None
+
+def _worst(conclusions: list[Conclusion]) -> str | None:
+    made = {each.decision for each in conclusions}
+    return next((decision for decision in (FAIL, UNDECIDED, PASS) if decision in made), None)
 
 
 def _counts(rows: pd.Series, columns: pd.Series) -> pd.DataFrame:

@@ -6,7 +6,6 @@ the library inside ``run``, so that ``--help`` answers at once.
 
 import argparse
 import importlib
-import io
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.extras import what_to_install
 from fairfer_lib._utils.files import describe_failure
 from fairfer_lib._utils.startup import start_and_stop_quickly
+from fairfer_lib.cli.terminal import protect_output
 
 COMMANDS = (
     "get",
@@ -27,6 +27,7 @@ COMMANDS = (
     "job",
     "record",
     "planted",
+    "assignments",
     "capstone",
     "mark",
 )
@@ -45,9 +46,7 @@ class _Once(argparse.Action):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A terminal that cannot show a character must not cost the user a finished run.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    protect_output()
     start_and_stop_quickly()
     parser = argparse.ArgumentParser(
         prog="fairfer", description="Measure demographic bias in facial expression recognition."

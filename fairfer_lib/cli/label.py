@@ -49,10 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
             print(f"The sheet counts rows from 1, among the {len(chosen.test):,} that are audited.")
         print(f"Fill in {sheet}, and run:")
     arguments.answers.append(download if page else sheet)
-    attributes = "".join(f" --attribute {shlex.quote(name)}" for name in arguments.attribute)
     # An audit advises keeping the labels inside its own folder.
     out = arguments.out.parent if (arguments.out.parent / ".fairfer-audit.json").exists() else "audit"
-    print(f"  fairfer audit {as_typed(arguments)}{attributes} --out {shlex.quote(str(out))}")
+    print(f"  fairfer audit {as_typed(arguments)} --out {shlex.quote(str(out))}")
 
 
 def _columns(attributes: list[str]) -> list[str]:

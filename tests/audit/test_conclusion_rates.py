@@ -151,13 +151,17 @@ def test_labels_at_hand_are_not_taken_as_random():
     )
     table["group"] = table["group"].where(np.random.default_rng(0).random(len(table)) < chance)
     answer, trusting = found(table), found(table, random_labels=True)
-    assert (answer.status, answer.estimator, answer.non_random) == (
+    assert (answer.status, answer.estimator, answer.counts.non_random) == (
         "no gap found",
         "worst case",
-        answer.labels,
+        answer.counts.labels,
     )
     assert answer.measured["if_random"].any()
-    assert (trusting.status, trusting.estimator, trusting.non_random) == ("confirmed", "weighted sample", 0)
+    assert (trusting.status, trusting.estimator, trusting.counts.non_random) == (
+        "confirmed",
+        "weighted sample",
+        0,
+    )
 
 
 def test_a_few_blanks_cost_little():
@@ -170,7 +174,11 @@ def test_cannot_tell_is_a_missing_label_and_a_dropped_group_is_not():
     table = Population((0.7875,) * 2, hard=(0.1, 0.7)).draw(np.random.default_rng(0))
     table["group"] = table.pop("answer")
     answer = found(table)
-    assert answer.status == "no gap found" and answer.measured["if_random"].any() and answer.cannot_tell > 100
+    assert (
+        answer.status == "no gap found"
+        and answer.measured["if_random"].any()
+        and answer.counts.cannot_tell > 100
+    )
     dropped = found(table.replace("cannot tell", "c"), groups={"group": {"drop": ["c"]}})
     assert (dropped.status, dropped.estimator) == ("confirmed", "full count")
 

@@ -1,40 +1,65 @@
 """How well the model recognises the test set, and the signs that it was set up wrongly."""
 
-import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from fairfer_lib._utils.wording import counted, some_of
+from fairfer_lib._utils.wording import are, counted, quoted, some_of
 from fairfer_lib.core.sample import shares
-from fairfer_lib.data.labels import OTHERWISE, map_classes, model_classes
+from fairfer_lib.data.labels import map_classes, model_classes
 from fairfer_lib.data.manifest import Manifest
 
 # A difference in accuracy that is too large to put down to the model being a little weak.
 MARGIN = 0.1
+# Heads the confusion matrix's column of blank predictions.
+NO_PREDICTION = "(no prediction)"
+
+
+class Fault(NamedTuple):
+    """A sign that equal rates would say nothing of the model, in a clause and as a full warning."""
+
+    reason: str
+    warning: str
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """``scored`` marks the test images that the model could get right; ``confusion`` counts those."""
+    """``confusion`` counts every test image, or none if no prediction is one of the expressions.
 
-    scored: np.ndarray
+    A blank prediction is a miss, as is every image of an expression that is never predicted.
+    Nothing passes while there are ``faults``.
+    """
+
     confusion: pd.DataFrame
-    warnings: list[str]
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def images(self) -> int:
+        return int(self.confusion.to_numpy().sum())
+
+    @property
+    def blanks(self) -> int:
+        return int(self.confusion[NO_PREDICTION].sum()) if NO_PREDICTION in self.confusion else 0
 
     @property
     def overall(self) -> float:
-        return np.trace(self.confusion) / self.scored.sum()
+        return np.trace(self.confusion) / self.images if self.images else np.nan
 
     @property
     def mean_recall(self) -> float:
         return float(np.mean(np.diag(self.confusion) / self.confusion.sum(axis=1)))
 
+    @property
+    def warnings(self) -> list[str]:
+        blanks = f"{counted(self.blanks, 'image')} with no prediction {are(self.blanks)} counted as missed."
+        return [*(fault.warning for fault in self.faults), *[blanks] * bool(self.blanks)]
 
-def measure_accuracy(test: Manifest, mapping: Mapping[str, str]) -> Accuracy:
+
+def measure_accuracy(test: Manifest, mapping: Mapping[str, str], *, from_table: bool) -> Accuracy:
     """Score the model's own predictions, after ``mapping`` its classes onto the test set's expressions."""
     truth = test.table["expression"]
     if "prediction" not in test.table or test.table["prediction"].isna().all():
@@ -42,82 +67,75 @@ def measure_accuracy(test: Manifest, mapping: Mapping[str, str]) -> Accuracy:
             "Accuracy and DEO were not computed, because the test set has no predictions. Name the "
             "'classes' in the model file, or give the embedding table a 'prediction' column."
         )
-        return Accuracy(np.zeros(len(test), bool), pd.DataFrame(), [warning])
+        return Accuracy(pd.DataFrame(), (Fault("the test set has no predictions", warning),))
     classes = map_classes(model_classes(test), mapping)
-    predicted, matched = test.table["prediction"].map(classes), truth.isin(classes.values())
-    if (
-        not getattr(test, "provenance", {}).get("classes")
-        and truth.isin(predicted.unique()).any()
-        and predicted.dropna().isin(truth.unique()).all()
-    ):
-        # Tables made elsewhere do not list the model's classes. Where every prediction is one of the
-        # test set's expressions, one that is never predicted is one that the model always gets wrong.
-        matched = truth.notna()
-    scored = (matched & predicted.notna()).to_numpy()
-    confusion = truth[scored].groupby([truth[scored], predicted[scored]]).size().unstack(fill_value=0)
+    predicted = test.table["prediction"].map(classes).astype("string").fillna(NO_PREDICTION)
+    confusion = truth.groupby([truth, predicted]).size().unstack(fill_value=0)
+    never = list(confusion.index.difference(confusion.columns))
+    foreign = sorted(set(classes.values()) - set(confusion.index))
+    if len(never) == len(confusion):
+        return Accuracy(pd.DataFrame(), (_unmatched(never, foreign, "Accuracy and DEO were not computed"),))
     # The true expressions come first and in the order of the rows, so that the diagonal holds the hits.
-    columns = [*confusion.index, *confusion.columns.difference(confusion.index)]
-    accuracy = Accuracy(
-        scored, confusion.reindex(columns=columns, fill_value=0).rename_axis(columns="prediction"), []
-    )
-    if not matched.all():
-        accuracy.warnings.append(_unmatched(test.table, classes, matched))
-    if missing := (matched & ~scored).sum():
-        accuracy.warnings.append(
-            f"Accuracy and DEO leave out {counted(missing, 'image')} with no prediction."
+    others = sorted(confusion.columns.difference(confusion.index), key=lambda name: name == NO_PREDICTION)
+    confusion = confusion.reindex(columns=[*confusion.index, *others], fill_value=0)
+    accuracy = Accuracy(confusion.rename_axis(columns="prediction"))
+
+    def faults() -> Iterator[Fault | None]:
+        if never:
+            missed = counted(int(confusion.loc[never].to_numpy().sum()), "image")
+            yield _unmatched(never, foreign, f"{missed} can only count as missed")
+        # Which foreign name stands for which expression is for the user to say, and not for the answers.
+        renamed = bool(foreign) and not set(never) <= set(classes.values())
+        yield (None if renamed else _wrong_order(accuracy, from_table)) or _near_chance(accuracy, from_table)
+
+    return Accuracy(accuracy.confusion, tuple(filter(None, faults())))
+
+
+def _unmatched(never: list[str], foreign: list[str], effect: str) -> Fault:
+    names = some_of(never, 20)
+    reason = f"{quoted(never)} {are(len(never))} never predicted"
+    warning = f"{effect}. Expressions that are never predicted: {names}."
+    if foreign:
+        warning += (
+            f" Classes of the model that are no expression: {some_of(foreign, 20)}. If some are other names "
+            "for the same thing, say so with --predictions CLASS=EXPRESSION,CLASS=EXPRESSION."
         )
-    count = truth.nunique()
-    if scored.any() and (mistake := _wrong_order(accuracy, count) or _near_chance(accuracy, count)):
-        accuracy.warnings.append(mistake)
-    return accuracy
+    return Fault(reason, warning)
 
 
-def _unmatched(table: pd.DataFrame, classes: Mapping[str, str], matched: pd.Series) -> str:
-    unmatched = sorted(table["expression"][~matched].unique())
-    effect = f"leave out {counted((~matched).sum(), 'image')}" if matched.any() else "were not computed"
-    warning = (
-        f"Accuracy and DEO {effect}: the model's classes ({some_of(dict.fromkeys(classes.values()), 10)}) "
-        f"do not include {some_of(unmatched, 10)}. Say which class counts as which expression with "
-    )
-    rates = pd.crosstab(table["expression"], table["prediction"], normalize="index")
-    given = {name: to for name, to in classes.items() if name != to}
-    if matched.any() and not given:
-        # The model already shares some names with the test set, so its rare answers are plain errors.
-        rates = rates.loc[:, rates.max() >= MARGIN]
-    guess = rates.idxmax()[lambda to: to.isin(unmatched) & ~to.index.isin(table["expression"])]
-    if guess.empty:
-        return warning + "--predictions CLASS=EXPRESSION,CLASS=EXPRESSION."
-    if not matched.any():
-        commonest = guess.mode()[0]
-        guess = pd.concat([guess[guess != commonest], pd.Series({OTHERWISE: commonest})])
-    pairs = shlex.quote(",".join(f"{name}={to}" for name, to in (given | guess.to_dict()).items()))
-    return warning + f"--predictions. Going by the predictions themselves, it may be: --predictions {pairs}"
-
-
-def _wrong_order(accuracy: Accuracy, n_expressions: int) -> str | None:
-    confusion = accuracy.confusion
-    rows, columns = linear_sum_assignment(confusion, maximize=True)
-    best = confusion.to_numpy()[rows, columns].sum() / accuracy.scored.sum()
-    best_recall = shares(confusion).to_numpy()[rows, columns].mean()
+def _wrong_order(accuracy: Accuracy, from_table: bool) -> Fault | None:
+    answered = accuracy.confusion.drop(columns=NO_PREDICTION, errors="ignore")
+    rows, columns = linear_sum_assignment(answered, maximize=True)
+    best = answered.to_numpy()[rows, columns].sum() / accuracy.images
+    best_recall = shares(accuracy.confusion).to_numpy()[rows, columns].mean()
     # Renaming also helps a model that always gives one answer, but never beyond chance.
-    if best < accuracy.overall + MARGIN or best_recall < 1 / n_expressions + MARGIN:
+    if best < accuracy.overall + MARGIN or best_recall < 1 / len(answered) + MARGIN:
         return None
     swaps = [
-        f"{confusion.columns[column]} as {confusion.index[row]}"
+        f"{answered.columns[column]} as {answered.index[row]}"
         for row, column in zip(rows, columns, strict=True)
         if row != column
     ]
-    return (
+    source = "how the predictions were named" if from_table else "'classes' in the model file"
+    return Fault(
+        "the classes may be in the wrong order",
         f"The class order may be wrong: accuracy is {accuracy.overall:.1%}, and would be {best:.1%} on "
-        f"reading the model's {', '.join(swaps)}. Check 'classes' in the model file, and the test labels."
+        f"reading the model's {', '.join(swaps)}. Check {source}, and the test labels.",
     )
 
 
-def _near_chance(accuracy: Accuracy, n_expressions: int) -> str | None:
+def _near_chance(accuracy: Accuracy, from_table: bool) -> Fault | None:
+    n_expressions = len(accuracy.confusion)
     if accuracy.mean_recall >= 1 / n_expressions + MARGIN:
         return None
-    return (
+    cause = (
+        "that the predictions are in the same order of rows as the expressions"
+        if from_table
+        else "the model's normalisation (mean and std), input size and colour order"
+    )
+    return Fault(
+        "accuracy is near chance",
         f"Accuracy is near or below chance: {accuracy.mean_recall:.1%} averaged over expressions, where "
-        f"guessing among {n_expressions} gives {1 / n_expressions:.1%}. Check the model's normalisation "
-        "(mean and std), input size and colour order before trusting any finding."
+        f"guessing among {n_expressions} gives {1 / n_expressions:.1%}. Check {cause} before trusting any "
+        "finding.",
     )

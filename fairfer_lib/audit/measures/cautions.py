@@ -6,20 +6,39 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fairfer_lib._utils.limits import MAX_CLASSES
 from fairfer_lib._utils.wording import counted, sentence, some_of
 from fairfer_lib.audit.measures.controls import CONTROLS
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.registry import MEASURES, Measures
 from fairfer_lib.audit.measures.views import is_embedded
 from fairfer_lib.data.columns import canonical_split
-from fairfer_lib.data.labels import in_order
+from fairfer_lib.data.labels import OTHERWISE, canonical_expression, in_order, model_classes
 from fairfer_lib.data.manifest import EmbeddingTable
 
 
 def warnings(inputs: Inputs) -> list[str]:
     """What could make the findings wrong, or their absence meaningless."""
-    checks = _chosen_for_another, _training_images, _too_few_shuffles, _unlike_groups, _shared_faces, _logits
-    return [*inputs.model.accuracy.warnings, *(warning for check in checks for warning in check(inputs))]
+    checks = (
+        _otherwise,
+        _chosen_for_another,
+        _training_images,
+        _too_few_shuffles,
+        _unlike_groups,
+        _shared_faces,
+        _logits,
+    )
+    found = (warning for check in checks for warning in check(inputs))
+    return [*inputs.model.accuracy.warnings, *inputs.sets.caveats, *found]
+
+
+def _otherwise(inputs: Inputs) -> Iterator[str]:
+    """A table's classes are free text, and ``otherwise`` would turn "no face found" into hits unseen."""
+    mapping = {canonical_expression(name): to for name, to in inputs.sets.predictions.items()}
+    if OTHERWISE in mapping and not inputs.model.views:
+        taken = [name for name in model_classes(inputs.sets.test) if name not in mapping]
+        if taken:
+            yield f"These predictions count as “{mapping[OTHERWISE]}”: {some_of(taken, MAX_CLASSES)}."
 
 
 def _chosen_for_another(inputs: Inputs) -> Iterator[str]:
@@ -150,5 +169,7 @@ def left_out(measures: Measures) -> list[tuple[str, str]]:
                 "It was not used: the probes have labels, or it shares the audited model's encoder.",
             )
         )
+    if inputs.group_views and not inputs.has_independent_guesses:
+        notes.append(("--group-model", "It gives no leads, because it has the audited model's encoder."))
     # One set may serve as both the test set and a probe.
     return list(dict.fromkeys(notes))

@@ -1,6 +1,5 @@
 """Paired differences between models on one test set."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +9,7 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
 from fairfer_lib.audit.measures.gaps import Gaps
-from fairfer_lib.audit.measures.groups import scored_cells
+from fairfer_lib.audit.measures.groups import score
 from fairfer_lib.audit.stats.decision import share_of_alpha
 from fairfer_lib.audit.stats.gaps import paired_difference
 from fairfer_lib.audit.stats.group_rates import AVERAGE, LabelledSet
@@ -20,15 +19,15 @@ _GAP = ["measure", "attribute", "expression", "reference", "group"]
 _MEASURED = ["estimate", "ci_low", "ci_high", "simultaneous_low", "simultaneous_high"]
 
 
-def differences(models: Mapping[str, Gaps], confirmed: set[tuple]) -> pd.DataFrame:
+def differences(models: Mapping[str, Gaps]) -> pd.DataFrame:
     """Each later model's accuracy and gaps, less the first's, with paired intervals.
 
     The gaps are the first model's rows, and those confirmed in any model. These last also get an interval
-    that holds for all of them and all pairs of models at once. Guessed groups and DiA are left out: guesses
+    that holds for all of them and all later models at once. Guessed groups and DiA are left out: guesses
     err with a model, and each network's cosines have a scale of their own.
     """
     (baseline, first), *others = models.items()
-    tables = []
+    tables, confirmed = [], _confirmed_in_any(models.values()) if others else set()
     for name, other in others:
         with suppress(UnavailableError):
             tables += [
@@ -38,13 +37,13 @@ def differences(models: Mapping[str, Gaps], confirmed: set[tuple]) -> pd.DataFra
     return table.reindex(columns=["model", "baseline", *_GAP, *_MEASURED])
 
 
-def confirmed_in_any(models: Iterable[Gaps]) -> set[tuple]:
+def _confirmed_in_any(models: Iterable[Gaps]) -> set[tuple]:
     found = [gaps[name].leading_pairs for gaps in models for name in gaps.measurable]
     return {tuple(gap) for rows in found for gap in rows.loc[rows["significant"], _GAP].to_numpy()}
 
 
 def _differences(first: Gaps, other: Gaps, confirmed: set[tuple]) -> Iterator[pd.DataFrame]:
-    alpha, (scored, cells) = first.inputs.options.alpha, scored_cells(first.inputs, other.inputs)
+    alpha, (scored, cells) = first.inputs.options.alpha, score(first.inputs, other.inputs)
     # Accuracy is the recall of one expression in one group that hold every image.
     one = Labels(np.zeros(len(cells.rows), int), pd.Index([AVERAGE]))
     everyone = LabelledSet.of(replace(cells, expressions=one), one)
@@ -53,7 +52,7 @@ def _differences(first: Gaps, other: Gaps, confirmed: set[tuple]) -> Iterator[pd
     )
     yield pd.DataFrame(change, columns=_MEASURED[:3]).assign(measure="accuracy")
 
-    tests = max(len(confirmed), 1) * math.comb(max(len(first.inputs.family), 2), 2)
+    tests = max(len(confirmed), 1) * (len(first.inputs.family) - 1)
     for attribute in first.measurable:
         sample, own = first[attribute].groups.sample_of(scored, cells), first[attribute].pairs
         wanted = [*map(tuple, own.loc[own["listed"], _GAP].to_numpy()), *sorted(confirmed)]

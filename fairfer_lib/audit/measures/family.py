@@ -19,10 +19,10 @@ class Family:
 
     @cached_property
     def strata(self) -> np.ndarray:
-        """Each test image's pattern of hits. Labels chosen for all the models are random within it."""
+        """Each test image's pattern of hits and blanks. Chosen labels are random only within a pattern."""
         strata = np.zeros(len(self.models[0].hits), int)
-        for model in self.models if self.models[1:] else ():
-            strata = pd.factorize(strata * 2 + model.hits)[0]
+        for model in self.models:
+            strata = pd.factorize(strata * 3 + np.where(model.blanks, 2, model.hits), sort=True)[0]
         return strata
 
     @cached_property

@@ -1,6 +1,7 @@
 """What is known of the test faces' groups: labels for all of them, labels for some, or only guesses."""
 
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairfer_lib._utils.errors import InputError, UnavailableError
+from fairfer_lib._utils.errors import InputError, InputWarning, UnavailableError
 from fairfer_lib.audit.measures.attributes import groups_in
 from fairfer_lib.audit.measures.face_labels import LabelState
 from fairfer_lib.audit.measures.inputs import Inputs
@@ -27,27 +28,27 @@ from fairfer_lib.core.inputs import Labels
 
 
 class Scored(NamedTuple):
-    """The test set's ``rows`` that can be scored, sorted into the ``cells`` that labels are drawn from."""
+    """Some ``rows`` of the test set, usually all, sorted into the ``cells`` that labels are drawn from."""
 
-    rows: pd.Index
+    rows: np.ndarray
     cells: Cells
 
 
-def scored_faces(models: Sequence[Inputs]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The test images that every one of these models could get right, and a column of predictions each."""
-    rows = models[0].model.test.table[np.logical_and.reduce([each.model.accuracy.scored for each in models])]
-    if rows.empty:
-        raise UnavailableError("no test image has both an expression that the model knows and a prediction")
-    predictions = pd.concat([each.model.test.table["prediction"] for each in models], axis=1).loc[rows.index]
-    if not predictions.isin(rows["expression"].unique()).any().all():
+def score(*models: Inputs, only_predicted: bool = False) -> Scored:
+    """The test images with these models' predictions. A blank is a miss, unless it is left out."""
+    first = models[0]
+    if not all(each.model.accuracy.images for each in models):
         raise UnavailableError("no test image is predicted to show one of the expressions")
-    return rows.assign(expression=ordered(rows["expression"])), predictions
-
-
-def scored_cells(*models: Inputs) -> Scored:
-    rows, predictions = scored_faces(models)
-    cells = Cells.of(rows["expression"], predictions, rows.get("subject"))
-    return Scored(rows.index, replace(cells, strata=models[0].family.strata[rows.index]))
+    rows = np.flatnonzero(~first.model.blanks) if only_predicted else np.arange(len(first.sets.test))
+    table = first.model.test.table.filter(["expression", "subject"]).take(rows)
+    predictions = pd.concat([each.model.test.table["prediction"].take(rows) for each in models], axis=1)
+    with warnings.catch_warnings():
+        # The audit has its own warning of names that do not match.
+        warnings.simplefilter("ignore", InputWarning)
+        cells = Cells.of(
+            ordered(table["expression"]), predictions, table.get("subject"), missing_is_miss=True
+        )
+    return Scored(rows, replace(cells, strata=first.family.strata[rows]))
 
 
 class Groups:
@@ -93,30 +94,27 @@ class Groups:
     def non_random(self) -> np.ndarray:
         """The labels that are not known to be random: the set's own, and those chosen for another model."""
         inputs, answered = self.inputs, self.labels.answered
-        if inputs.options.random_labels or answered[inputs.model.accuracy.scored].all():
+        if inputs.options.random_labels or answered.all():
             return np.zeros_like(answered)
         return answered if inputs.family.chosen_for_others else answered & (self.labels.round == 0)
 
     @cached_property
     def looks(self) -> list[float]:
         """The share of the faces that had a label at each look: after every round, and at a random sample."""
-        scored = self.inputs.model.accuracy.scored
-        if not (known := self.labels.answered & scored).any():
+        if not (known := self.labels.answered).any():
             return []
-        shares = np.bincount(self.labels.round[known]).cumsum() / scored.sum()
+        shares = np.bincount(self.labels.round[known]).cumsum() / len(known)
         return list(shares[0 if self.inputs.options.random_labels and shares[0] else 1 :])
 
     @property
     def unseen(self) -> list[str]:
         """Groups that labellers could choose and never did, which may be among the unlabelled faces."""
         probes = [each for each in self.inputs.sets.probes.values() if self.attribute in each.table]
-        sampled = (
-            self.labels.round.any() and not self.labels.answered[self.inputs.model.accuracy.scored].all()
-        )
+        sampled = self.labels.round.any() and not self.labels.answered.all()
         offered = groups_in(probes, self.attribute) if sampled else []
         return [name for name in offered if name not in self.sample.groups.names]
 
-    def sample_of(self, rows: pd.Index, cells: Cells) -> LabelledSet:
+    def sample_of(self, rows: np.ndarray, cells: Cells) -> LabelledSet:
         """The labels of these rows, beside the predictions of one model or of several."""
         groups = labels_of(self.inputs.model.test.table[self.attribute].take(rows))
         state, answered, non_random = (

@@ -26,7 +26,7 @@ def guessed_deo(gaps: Gaps) -> pd.DataFrame:
                 guessed = gaps[name].groups.guesses(probe)
                 if (rows := _deo(gaps, guessed.idxmax(axis=1).astype(object))) is not None:
                     tables[probe, name] = rows.assign(guess_accuracy=guessed.attrs["accuracy"])
-    source = "the group model" if inputs.group_views else "the model's own embeddings"
+    source = "the group model" if inputs.has_independent_guesses else "the model's own embeddings"
     return _by_probe(inputs, tables, "DEO with guessed groups").assign(estimator=f"guesses from {source}")
 
 

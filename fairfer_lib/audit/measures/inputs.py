@@ -79,8 +79,18 @@ class Inputs:
 
     @cached_property
     def labelled(self) -> list[str]:
-        """The attributes of which the test set has two labelled groups or more."""
-        return with_two_groups(self.sets.test.table, self.attributes)
+        """The attributes of which the test set has two labelled groups or more. Guesses are no labels."""
+        return with_two_groups(
+            self.sets.test.table, [name for name in self.attributes if name not in self.sets.guessed]
+        )
+
+    @cached_property
+    def has_independent_guesses(self) -> bool:
+        """Whether a group model guesses. Guesses from the audited encoder err with it, and invent gaps."""
+        if not self.group_views:
+            return False
+        own = self.model.view(None).images.provenance.get("model") if self.model.views else None
+        return own is None or own != self.group_views[None].images.provenance.get("model")
 
     def compared(self, probe: str) -> list[str]:
         """The attributes of which a probe has two groups or more."""

@@ -70,7 +70,7 @@ class AuditedModel:
 
     @cached_property
     def accuracy(self) -> Accuracy:
-        return measure_accuracy(self.unmapped, self.sets.predictions)
+        return measure_accuracy(self.unmapped, self.sets.predictions, from_table=not self.views)
 
     @cached_property
     def hits(self) -> np.ndarray:
@@ -79,6 +79,11 @@ class AuditedModel:
         if "prediction" not in table:
             return np.zeros(len(table), bool)
         return table["prediction"].eq(table["expression"]).fillna(False).to_numpy(bool)
+
+    @cached_property
+    def blanks(self) -> np.ndarray:
+        """Whether each test image lacks a prediction."""
+        return self.test.table.reindex(columns=["prediction"])["prediction"].isna().to_numpy()
 
     def with_rows(self, rows: Mapping[str | None, Any]) -> Self:
         sets = self.sets.with_rows(

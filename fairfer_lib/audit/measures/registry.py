@@ -36,7 +36,8 @@ class Measure:
 
     ``wording`` says what the model does, given a gap's ``expression``, ``size``, ``worse_off`` and ``than``.
     A measure that ``confirms`` names the ``rate`` that it compares. Its gap is made of the errors that have
-    the gap's expression in the column ``errors_by``, or of all errors if that is empty.
+    the gap's expression in the column ``errors_by``, or of all errors if that is empty. ``counts_errors``
+    says that the rate is one of errors, and not of hits.
     """
 
     title: str
@@ -46,6 +47,7 @@ class Measure:
     confirms: bool = False
     rate: str = "recall of “{expression}”"
     errors_by: str = "expression"
+    counts_errors: bool = False
 
 
 _RECALL = "recognises “{expression}” {size} less often in {worse_off} than in {than}"
@@ -80,6 +82,7 @@ MEASURES = {
         confirms=True,
         rate="false positives for “{expression}”",
         errors_by="prediction",
+        counts_errors=True,
     ),
     "guessed_deo": Measure(
         "DEO with guessed groups",

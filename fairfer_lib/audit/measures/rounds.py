@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from fairfer_lib._utils.errors import InputError, UnavailableError
+from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.wording import listed
+from fairfer_lib.audit.measures.accuracy import NO_PREDICTION
 from fairfer_lib.audit.measures.attributes import groups_in
 from fairfer_lib.audit.measures.gaps import Gaps
-from fairfer_lib.audit.measures.groups import scored_faces
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.sets import Sets
+from fairfer_lib.audit.measures.views import ordered
 from fairfer_lib.audit.stats.budget import choose_labels, detectable_gap
 from fairfer_lib.audit.stats.decision import share_of_alpha
 from fairfer_lib.data.face_names import signature
@@ -39,15 +40,13 @@ class Round:
     def of(cls, models: Sequence[Inputs], budget: int, attributes: Sequence[str] = ()) -> "Round":
         """A round that asks about ``attributes``: by default, every audited one that lacks labels."""
         inputs, sets, options = models[0], models[0].sets, models[0].options
-        try:
-            scored, predictions = scored_faces(models)
-        except UnavailableError as error:
-            raise InputError(
-                " ".join([f"No face can be chosen: {error}.", *inputs.model.accuracy.warnings])
-            ) from None
+        if unscored := [each.model.accuracy for each in models if not each.model.accuracy.images]:
+            raise InputError(" ".join(["No face can be chosen.", *unscored[0].warnings]))
+        scored = inputs.model.test.table
+        predictions = pd.concat([each.model.test.table["prediction"] for each in models], axis=1)
         wanted = attributes or inputs.attributes
         answered = pd.DataFrame({name: sets.labels[name].answered for name in wanted})
-        answered = answered.loc[scored.index].loc[:, lambda columns: ~columns.all()]
+        answered = answered.loc[:, lambda columns: ~columns.all()]
         if answered.empty:
             raise InputError(f"Every test face has a label for {listed(wanted)}: run fairfer audit.")
         offered = {column: _groups_of(sets, column) for name in answered for column in sets.attributes[name]}
@@ -59,14 +58,14 @@ class Round:
                 "format_version 1 or 2, the rows in the same order too), or start again in another --out."
             )
         # Labels that are not random stand for no other face, so the rest is sampled in its own right.
-        non_random = done & np.any([gaps[name].groups.non_random[scored.index] for name in answered], axis=0)
-        known = {"subjects": scored.get("subject"), "labelled": done, "strata": non_random}
-        guesses = {
-            name: each.loc[scored.index]
-            for name in answered
-            if (each := gaps[name].groups.first_guesses) is not None
+        non_random = done & np.any([gaps[name].groups.non_random for name in answered], axis=0)
+        known = {
+            "subjects": scored.get("subject"),
+            "labelled": done,
+            "strata": inputs.family.strata * 2 + non_random,
         }
-        plan = scored["expression"], predictions, budget
+        guesses = {name: each for name in answered if (each := gaps[name].groups.first_guesses) is not None}
+        plan = ordered(scored["expression"]), predictions.astype("string").fillna(NO_PREDICTION), budget
         chosen = choose_labels(*plan, guesses=next(iter(guesses.values()), None), seed=options.seed, **known)
 
         def detectable(name: str) -> pd.DataFrame:
@@ -85,7 +84,7 @@ class Round:
         }
         return cls(
             replace(sets.test, table=sets.test.table.assign(**said)),
-            np.random.default_rng(options.seed).permutation(scored.index[chosen]),
+            np.random.default_rng(options.seed).permutation(chosen),
             int(done.sum()),
             {column: names for column, names in offered.items() if not sets.labels[column].answered.all()},
             {name: detectable(name) for name in answered},

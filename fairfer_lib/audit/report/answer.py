@@ -1,13 +1,12 @@
 """A result in plain words, for the report and the terminal alike. Nothing is decided here."""
 
-import math
-import shlex
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
-from fairfer_lib._utils.wording import counted, listed, sentence
+from fairfer_lib._utils.wording import counted, listed, quoted, sentence
 from fairfer_lib.audit.conclusion import (
     CONFIRMED,
     FAIL,
@@ -15,33 +14,44 @@ from fairfer_lib.audit.conclusion import (
     NOT_MEASURED,
     PASS,
     UNDECIDED,
-    USUAL_TOLERANCE,
     Conclusion,
+    attributes_of,
 )
-from fairfer_lib.audit.report import findings
-from fairfer_lib.audit.report.phrases import by_how_much, faces, interval, points, size
-from fairfer_lib.audit.result import GAP, ModelResult, Result
+from fairfer_lib.audit.report import findings, phrases
+from fairfer_lib.audit.report.advice import next_steps
+from fairfer_lib.audit.report.phrases import bound, by_how_much, faces, interval, points, size
+from fairfer_lib.audit.result import ModelResult, Result
 
 GAPS_IN_HEADLINE = 3
-_DECIDES = {FAIL: "fails", UNDECIDED: "is undecided", PASS: "passes"}
+CELLS_NAMED = 4
+# For one model, and for several.
+_VERBS = {FAIL: ("fails", "fail"), UNDECIDED: ("is undecided", "are undecided"), PASS: ("passes", "pass")}
 
 
 def summary(result: Result) -> str:
-    """The answer, what to do, and then the evidence in a few lines."""
-    lead, backing = headline(result)
+    """The answer, the evidence in a few lines, and what to do."""
+    return f"{opening(result)}\n{remainder(result)}"
 
+
+def opening(result: Result) -> str:
+    """The answer. It needs no DiA, and so no control."""
+    lead, backing = headline(result)
+    table = [_as_text(by_model(result))] if result.models[1:] else []
+    return "\n".join([lead, *table, *(f"- {line}" for line in backing)])
+
+
+def remainder(result: Result) -> str:
     def evidence(model: ModelResult) -> Iterator[str]:
-        if scored := model.accuracy.scored.sum():
-            yield f"Accuracy: {model.accuracy.overall:.1%} of {counted(scored, 'image')}."
+        if model.accuracy.images and not result.models[1:]:
+            yield f"Accuracy: {model.accuracy.overall:.1%} of {counted(model.accuracy.images, 'image')}."
         yield from (f"{each.title}: {each.tally}." for each in findings.topics(model.rows, result.options))
         yield from (f"Note: {place}: {note}" for place, note in model.notes)
 
-    parts = [
-        [lead, *(f"- {line}" for line in backing), *(f"Warning: {line}" for line in warnings(result))],
-        [*_once_each(result, evidence), *accuracy_differences(result)],
-        [f"{step}\n  {command}" if command else step for step, command in next_steps(result)],
-    ]
-    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+    steps = [f"{step}\n  {command}" if command else step for step, command in next_steps(result)]
+    lines = [f"Warning: {line}" for line in warnings(result)]
+    for paragraph in filter(None, [_once_each(result, evidence), steps]):
+        lines += ["", *paragraph]
+    return "\n".join(lines)
 
 
 def warnings(result: Result) -> list[str]:
@@ -59,10 +69,6 @@ def _once_each(result: Result, lines: Callable[[ModelResult], Iterable[str]]) ->
     ]
 
 
-def _attributes(found: Iterable[Conclusion]) -> list[str]:
-    return list(dict.fromkeys(each.attribute for each in found))
-
-
 def _by(result: Result, attribute: str, clause: str) -> str:
     """The clause as a sentence, which names the attribute if its groups' names might not show it."""
     unclear = result.attributes[1:] and "faces labelled" in clause
@@ -70,29 +76,10 @@ def _by(result: Result, attribute: str, clause: str) -> str:
 
 
 def headline(result: Result) -> tuple[str, list[str]]:
-    """The answer in a sentence, and the few sentences that back it."""
-    biased = _attributes(each for each in result.conclusions if each.status == CONFIRMED)
-    gaps, several = confirmed_gaps(result), len(result.models) > 1
-    if biased and several:
-        differ, total = gaps["differs"].sum(), len(gaps)
-        which = "it" if total == 1 else f"{differ} of them" if 0 < differ < total else "them"
-        how_many = "A gap by {} is" if total == 1 else f"{total} gaps by {{}} are"
-        lead = (
-            f"{how_many.format(listed(biased))} confirmed in at least one of the {len(result.models)} "
-            f"models, and the models {'differ' if differ else 'are not shown to differ'} on {which}."
-        )
-    elif biased:
-        lead = f"This model is biased with respect to {listed(biased)}."
-    elif any(each.status == NO_GAP for each in result.conclusions):
-        lead = "No bias was confirmed, which does not show that there is none."
-    else:
-        lead = f"This audit cannot say whether the {'models are' if several else 'model is'} biased."
-    # Every attribute gets its turn before any has a second.
-    turns = gaps.groupby("attribute").cumcount().sort_values(kind="stable")
-    shown = gaps.loc[turns.index[:GAPS_IN_HEADLINE].sort_values(), "words"]
-    lines = [*_decisions(result), *_more_readily(result), *shown]
-    if more := len(gaps) - len(shown):
-        lines.append(f"The report has {counted(more, 'more confirmed gap')}.")
+    """The answer in a sentence, and the few sentences that back it. Several models also have ``by_model``."""
+    lead = _decision(result) if result.tolerance else _finding(result)
+    lines = _once_each(result, lambda model: _obstacles(result, model))
+    lines += _models_differ(result) if result.models[1:] else _gaps(result)
     unmeasured: dict[str, list[str]] = {}
     for name in result.attributes:
         found = [model.conclusion(name) for model in result.models]
@@ -103,84 +90,156 @@ def headline(result: Result) -> tuple[str, list[str]]:
             unmeasured.setdefault(f"not measured{where}, {_lack(lacking[0], name)}", []).append(name)
     for why, names in unmeasured.items():
         lines.append(f"{sentence(listed(names))} {'were' if names[1:] else 'was'} {why}.")
-    if with_leads := _attributes(each for each in result.conclusions if len(_leads(each))):
+    if with_leads := attributes_of(each for each in result.conclusions if len(_leads(each))):
         lines.append(f"The group model gives unconfirmed leads for {listed(with_leads)}.")
+    if any(each.status != NOT_MEASURED and not each.counts.subjects_known for each in result.conclusions):
+        lines.append("No column names the subjects, so the rows were taken as different people.")
     return lead, lines
 
 
-def _decisions(result: Result) -> Iterator[str]:
-    alike: dict[str, list[str]] = {}
-    for model in result.models if result.tolerance else ():
+def _decision(result: Result) -> str:
+    if result.models[1:]:
+        counts = Counter(model.decision for model in result.models)
         verdicts = [
-            f"{verb} on {listed(names)}"
-            for decision, verb in _DECIDES.items()
-            if (names := _attributes(each for each in model.conclusions if each.decision == decision))
+            f"{counts[each]} {verbs[counts[each] > 1]}" for each, verbs in _VERBS.items() if counts[each]
         ]
-        alike.setdefault(", and ".join(verdicts), []).append(model.name)
-    for verdict, models in alike.items():
-        who = f"each of {listed(models)}" if models[1:] else _who(result, models[0])
-        yield f"Against a tolerance of {_tolerance(result)}, {who} {verdict}."
+        said = f"of {len(result.models)} models, {listed(verdicts)}"
+    else:
+        verdicts = [
+            f"{verbs[0]} on {listed(names)}"
+            for decision, verbs in _VERBS.items()
+            if (names := attributes_of(each for each in result.conclusions if each.decision == decision))
+        ]
+        said = f"this model {', and '.join(verdicts)}"
+    return f"Against a tolerance of {phrases.tolerance(result.tolerance)}, {said}{_leaving_out(result)}."
 
 
-def _tolerance(result: Result) -> str:
-    tolerance = result.tolerance or USUAL_TOLERANCE
-    return f"{tolerance:g} point{'' if tolerance == 1 else 's'}"
+def _leaving_out(result: Result) -> str:
+    """What the user dropped, or the reading set aside. No decision may be quoted without it."""
+    parts = [
+        f"{counted(each.counts.dropped, 'face')} whose {each.attribute} is "
+        + listed((f"“{name}”" for name in each.counts.dropped_groups), "or")
+        for each in result.models[0].conclusions
+        if each.counts.dropped and each.counts.dropped_groups
+    ]
+    set_aside = result.conclusions[0].counts.set_aside
+    parts += [f"{counted(count, 'row')} ({reason})" for reason, count in set_aside.items()]
+    return f", leaving out {listed(parts)}" if parts else ""
+
+
+def _finding(result: Result) -> str:
+    """Without a tolerance, there is only whether a gap is confirmed."""
+    biased = attributes_of(each for each in result.conclusions if each.status == CONFIRMED)
+    if biased and result.models[1:]:
+        count = sum(any(each.status == CONFIRMED for each in model.conclusions) for model in result.models)
+        return f"A gap by {listed(biased, 'or')} is confirmed in {count} of the {len(result.models)} models."
+    if biased:
+        return f"This model is biased with respect to {listed(biased)}."
+    if any(each.status != NOT_MEASURED for each in result.conclusions):
+        return f"No bias was confirmed{_leaving_out(result)}, which does not show that there is none."
+    return f"This audit cannot say whether the {'models are' if result.models[1:] else 'model is'} biased."
+
+
+def _obstacles(result: Result, model: ModelResult) -> Iterator[str]:
+    for each in model.conclusions:
+        if each.decision == UNDECIDED and each.obstacles and each.counts.images:
+            yield f"It cannot pass, because {listed(each.obstacles)}."
+        for row in () if each.among_predicted is None else each.among_predicted.itertuples():
+            yield _by(result, each.attribute, f"among those faces, it {_measured(row, result)}")
+
+
+def _measured(row: Any, result: Result) -> str:
+    limits = interval(row.simultaneous_low, row.simultaneous_high)
+    return f"{by_how_much(row, size(row.estimate))} ({result.level} interval {limits})"
+
+
+def _gaps(result: Result) -> Iterator[str]:
+    """One model's: those that decide, and then the largest of the other confirmed ones."""
+    for each in result.conclusions:
+        if row := each.deciding:
+            role = "the gap that decides" if each.decision == FAIL else "the gap that could be largest"
+            said = f"By {each.attribute}, {role}" if result.attributes[1:] else sentence(role)
+            errors = f" {phrases.error_rates(row)}." if row.significant else ""
+            yield f"{said}: it {_measured(row, result)}.{errors}"
+    yield from _more_readily(result)
+    others = result.gaps[result.gaps["significant"] & ~result.gaps["deciding"]]
+    room = GAPS_IN_HEADLINE - sum(bool(each.deciding) for each in result.conclusions)
+    # Every attribute gets its turn before any has a second.
+    turns = others.groupby("attribute").cumcount().sort_values(kind="stable")
+    shown = others.loc[turns.index[: max(room, 0)].sort_values()]
+    for row in shown.itertuples():
+        yield f"{_by(result, row.attribute, f'it {_measured(row, result)}')} {phrases.error_rates(row)}."
+    if more := len(others) - len(shown):
+        yield f"The report has {counted(more, 'more confirmed gap')}."
+
+
+def by_model(result: Result) -> pd.DataFrame:
+    """For each model and attribute, in words: its decision and the gap that decides, or else its largest."""
+    rows = []
+    for model in result.models:
+        for each in model.conclusions:
+            gap = each.deciding or next(each.measured.dropna(subset="estimate").itertuples(), None)
+            rows.append(
+                {
+                    "model": model.name,
+                    "accuracy": f"{model.accuracy.overall:.1%}" if model.accuracy.images else "–",
+                    "attribute": each.attribute,
+                    "decision" if result.tolerance else "status": each.decision or each.status,
+                    f"points ({result.level} interval)": (
+                        f"{points(gap.estimate)} ({interval(gap.simultaneous_low, gap.simultaneous_high)})"
+                        if gap
+                        else "–"
+                    ),
+                    "gap": phrases.comparison(gap) if gap else "–",
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def _as_text(table: pd.DataFrame) -> str:
+    columns = [[name, *cells] for name, cells in table.items()]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    return "\n".join(f"  {'  '.join(row)}".rstrip() for row in zip(*padded, strict=True))
+
+
+def _models_differ(result: Result) -> list[str]:
+    """A gap that is confirmed in one model alone does not show that they differ: only the difference can."""
+    tested = result.differences.dropna(subset="simultaneous_low")
+    differs = (
+        (tested["simultaneous_low"] * tested["simultaneous_high"] > 0)
+        .groupby(tested["model"], sort=False)
+        .any()
+    )
+    clauses = [
+        f"{listed(names)} {verbs[len(names) > 1]}"
+        for apart, verbs in (
+            (True, ("differs", "differ")),
+            (False, ("is not shown to differ", "are not shown to differ")),
+        )
+        if (names := list(differs.index[differs == apart]))
+    ]
+    return (
+        [f"From {result.models[0].name}, on the confirmed gaps, {', and '.join(clauses)}."] if clauses else []
+    )
 
 
 def _more_readily(result: Result) -> Iterator[str]:
     """With two classes, two confirmed gaps that mirror each other are one fact."""
-    for model in result.models:
-        if model.accuracy.confusion.shape != (2, 2):
-            continue
-        # Of "smile" and "no_smile", people speak of the first.
-        other, named = sorted(
-            model.accuracy.confusion, key=lambda name: not name.startswith(("no", "neutral"))
-        )
-        for each in model.conclusions:
-            gaps = [(row.expression, row.reference, row.group) for row in each.confirmed.itertuples()]
-            for expression, favoured, group in gaps:
-                if expression == named and (other, group, favoured) in gaps:
-                    yield _by(
-                        result,
-                        each.attribute,
-                        f"{_who(result, model.name)} says “{named}” more readily for "
-                        f"{faces(each.attribute, favoured)} than for {faces(each.attribute, group)}",
-                    )
+    (model,) = result.models
+    if model.accuracy.confusion.shape != (2, 2):
+        return
+    # Of "smile" and "no_smile", people speak of the first.
+    other, named = sorted(model.accuracy.confusion, key=lambda name: not name.startswith(("no", "neutral")))
+    for each in model.conclusions:
+        gaps = [(row.expression, row.reference, row.group) for row in each.confirmed.itertuples()]
+        for expression, favoured, group in gaps:
+            if expression == named and (other, group, favoured) in gaps:
+                whom = f"{faces(each.attribute, favoured)} than for {faces(each.attribute, group)}"
+                yield _by(result, each.attribute, f"it says “{named}” more readily for {whom}")
 
 
 def _who(result: Result, model: str) -> str:
     return f"the model {model}" if result.models[1:] else "it"
-
-
-def _within(row: Any, result: Result) -> str:
-    return f"{result.level} interval {interval(row.simultaneous_low, row.simultaneous_high)}"
-
-
-def _claim(row: Any, result: Result) -> str:
-    """A row of ``Result.gaps`` as a sentence."""
-    what = by_how_much(row, size(row.estimate))
-    return _by(result, row.attribute, f"{_who(result, row.model)} {what} ({_within(row, result)})")
-
-
-def confirmed_gaps(result: Result) -> pd.DataFrame:
-    """Each gap confirmed in any model, largest first, in ``words``; and whether another ``differs``."""
-    said = []
-    for _, rows in result.gaps[result.gaps["confirmed_in_any"]].groupby("rank"):
-        top, *others = rows.sort_values(["significant", "estimate"], ascending=False).itertuples()
-        lines, differs = [_claim(top, result)], False
-        for row in others:
-            change = result.difference([getattr(row, key) for key in GAP], row.model, top.model)
-            if change is None or pd.isna(row.estimate):
-                lines.append(f"It could not be compared in {row.model}.")
-                continue
-            differs |= (apart := bool(change.simultaneous_low * change.simultaneous_high > 0))
-            lines.append(
-                f"In {row.model} that gap is {size(row.estimate)}, which "
-                f"{'differs' if apart else 'is not shown to differ'} "
-                f"(difference {points(change.estimate)}, {_within(change, result)})."
-            )
-        said.append((top.attribute, " ".join(lines), differs))
-    return pd.DataFrame(said, columns=["attribute", "words", "differs"])
 
 
 def accuracy_differences(result: Result) -> list[str]:
@@ -191,15 +250,10 @@ def accuracy_differences(result: Result) -> list[str]:
     ]
 
 
-def bound(share: float) -> str:
-    """Rounded up, so that it stays a bound."""
-    return counted(math.ceil(round(share * 100, 9)), "point")
-
-
 def _still_open(result: Result, found: Sequence[Conclusion]) -> Iterator[str]:
     """What one attribute's answer does not rule out, in any of the models."""
     name, bounds = found[0].attribute, [each.largest_possible for each in found]
-    if all(each.status == NO_GAP for each in found):
+    if all(each.status == NO_GAP for each in found) and not result.tolerance:
         yield f"No gap was found by {name}, but " + (
             "the groups are too small to rule out any."
             if None in bounds
@@ -212,22 +266,34 @@ def _still_open(result: Result, found: Sequence[Conclusion]) -> Iterator[str]:
             f"{_by(result, name, f'the labels suggest that {seen}')} That is not confirmed, since the "
             f"missing labels could explain it: {_doubts(found[0])}."
         )
-    parts = [
-        f"{kind}{'s' * bool(names[1:])} {listed(f'“{each}”' for each in names)}"
-        for kind, every in (
-            ("the expression", [each.left_out_expressions for each in found]),
-            ("the group", [each.left_out_groups for each in found]),
-        )
-        if (names := list(dict.fromkeys(sum(every, ()))))
+    parts = [quoted(names)] if (names := _in_any(each.left_out_expressions for each in found)) else []
+    parts += _cells(_in_any(each.too_few for each in found))
+    parts += [
+        f"the group “{group}”, which no sampled face is in"
+        for group in _in_any(each.unseen_groups for each in found)
     ]
     if parts and any(each is not None for each in bounds):
-        yield f"By {name}, no bound covers {' or '.join(parts)}: too few faces could be compared."
+        yield f"By {name}, there are too few faces to judge {'; '.join(parts)}."
+
+
+def _in_any(lists: Iterable[Sequence[Any]]) -> list[Any]:
+    return list(dict.fromkeys(item for each in lists for item in each))
+
+
+def _cells(cells: Sequence[tuple[str, str]]) -> list[str]:
+    by_group: dict[str, list[str]] = {}
+    for group, expression in cells:
+        by_group.setdefault(group, []).append(expression)
+    named = [f"{quoted(expressions)} in the group “{group}”" for group, expressions in by_group.items()]
+    more = len(named) - CELLS_NAMED
+    return named[:CELLS_NAMED] + [f"and some of {counted(more, 'more group')}"] * (more > 0)
 
 
 def _doubts(found: Conclusion) -> str:
+    counts = found.counts
     doubts = {
-        f"{counted(found.non_random, 'label')} may not be a random sample": found.non_random,
-        f"the answer is “cannot tell” for {counted(found.cannot_tell, 'face')}": found.cannot_tell,
+        f"{counted(counts.non_random, 'label')} may not be a random sample": counts.non_random,
+        f"the answer is “cannot tell” for {counted(counts.cannot_tell, 'face')}": counts.cannot_tell,
     }
     return listed([doubt for doubt, count in doubts.items() if count] or ["some errors have too few labels"])
 
@@ -235,9 +301,11 @@ def _doubts(found: Conclusion) -> str:
 def _lack(model: ModelResult, attribute: str) -> str:
     """Why an attribute was not measured."""
     found, groups = model.conclusion(attribute), model.groups[attribute]
-    if not found.images or not model.accuracy.confusion[model.accuracy.confusion.index].any(axis=None):
+    if not found.counts.images:
         return "for lack of predictions that match the test set's expressions"
-    if not found.labels:
+    if found.guessed:
+        return "as a model guessed the groups, and guesses can invent a gap or hide one"
+    if not found.counts.labels:
         return "for lack of labels of the test faces' groups"
     if len(groups) == 1:
         return f"as every labelled face is in one group, “{groups[0]}”"
@@ -258,8 +326,9 @@ def _details(model: ModelResult, found: Conclusion) -> Iterator[str]:
         yield from _unmeasured(model, found)
         return
     looks = f" Alpha is shared among {found.rounds} looks at the labels." if found.rounds > 1 else ""
-    yield f"Labelled: {found.labels:,} of {found.images:,} test images. Estimator: {found.estimator}.{looks}"
-    if found.non_random or found.cannot_tell:
+    labelled = f"{found.counts.labels:,} of {found.counts.images:,}"
+    yield f"Labelled: {labelled} test images. Estimator: {found.estimator}.{looks}"
+    if found.counts.non_random or found.counts.cannot_tell:
         yield (
             f"Since {_doubts(found)}, the intervals hold whichever groups the missing faces are in, and only "
             "gaps that those could not explain are confirmed."
@@ -284,54 +353,8 @@ def _unmeasured(model: ModelResult, found: Conclusion) -> Iterator[str]:
         yield from findings.probes_agree(rows, found.leads, "lead")
     elif model.has_group_model:
         yield "The group model gives no lead, which does not show that there is no gap."
-    elif found.labels < found.images:
+    elif found.counts.labels < found.counts.images:
         yield "Leads need an independent encoder: --group-model. A model's own guesses err together with it."
-
-
-def next_steps(result: Result) -> list[tuple[str, str]]:
-    """Each piece of advice, with the command that follows it, if there is one."""
-    found, typed, steps = result.conclusions, result.invocation, []
-
-    def settle(those: Iterable[Conclusion]) -> str:
-        return f"settle whether every gap by {listed(_attributes(those))} is within {_tolerance(result)}"
-
-    def label(those: Sequence[Conclusion], budget: int) -> str:
-        attributes = "".join(f" --attribute {shlex.quote(name)}" for name in _attributes(those))
-        out = shlex.quote(str(typed.labels))
-        return f"fairfer label {typed.arguments}{attributes} --budget {budget} --out {out}"
-
-    if not any(each.images for each in found):
-        steps.append(("Give the test set predictions of its expressions: no gap shows without them.", ""))
-    if non_random := _attributes(each for each in found if each.non_random and each.status != NOT_MEASURED):
-        step = f"If the labels of {listed(non_random)} were drawn at random, say so with --random-labels."
-        steps.append((step, ""))
-    if wanting := [each for each in found if each.labels_needed]:
-        names, budget = _attributes(wanting), max(each.labels_needed or 0 for each in wanting)
-        first = not result.tolerance and any(each.status == NOT_MEASURED for each in wanting)
-        labels = counted(budget, "more face" if any(each.labels for each in wanting) else "face")
-        step = (
-            f"To measure {listed(names)}, begin by labelling {labels}."
-            if first
-            else f"To {settle(wanting)}, label {labels}, which would probably be enough."
-        )
-        steps.append((f"{step} Then audit again with --answers.", label(wanting, budget)))
-    alone = [name for name, groups in result.models[0].groups.items() if len(groups) == 1]
-    if alone := _attributes(each for each in found if each.attribute in alone and each.labels == each.images):
-        steps.append((f"Add test faces of another group, to measure {listed(alone)}.", ""))
-    if small := [each for each in found if each.too_small and each.attribute not in alone]:
-        merge = ", or merge or drop the smallest groups with --groups"
-        more = f"Add test faces{merge * any(each.left_out_groups for each in small)}."
-        steps.append((f"This test set is too small to {settle(small)}. {more}", ""))
-        if unsure := _attributes(each for each in small if each.cannot_tell):
-            step = "“Cannot tell” widens the intervals however many faces there are"
-            steps.append((f"{step}, so find those faces' {listed(unsure)} by other means if you can.", ""))
-        if not wanting and (partly := [each for each in small if each.labels < each.images]):
-            left = max(each.images - each.labels for each in partly)
-            step = f"Labelling its {counted(left, 'unlabelled face')} would narrow the answer all the same."
-            steps.append((step, label(partly, left)))
-    if not result.tolerance and any(each.status != NOT_MEASURED for each in found):
-        steps.append(("For a pass or a fail, say what gap matters with --tolerance POINTS.", ""))
-    return steps
 
 
 def errors(model: ModelResult, gap: Any) -> tuple[str, pd.DataFrame]:

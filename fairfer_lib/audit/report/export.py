@@ -76,8 +76,8 @@ def paper_table(result: Result) -> tuple[list[list[str]], str]:
     """
     models, several = result.models, len(result.models) > 1
     columns = [model.name for model in models] if several else ["Rate", f"Gap ({result.level} interval)"]
-    accuracy = [points(each.accuracy.overall, 1) if each.accuracy.scored.any() else "–" for each in models]
-    scored = max(model.accuracy.scored.sum() for model in models)
+    accuracy = [points(each.accuracy.overall, 1) if each.accuracy.images else "–" for each in models]
+    scored = max(model.accuracy.images for model in models)
     rows = [["", "n", *columns], ["Accuracy", f"{scored:,}", *accuracy, *[""] * (not several)]]
     for _, pairs in result.pairs.groupby(["attribute", "measure", "expression"], sort=False):
         first = next(pairs.itertuples())

@@ -1,7 +1,10 @@
 """How the report names a number of points, a group's faces, a rate and a gap."""
 
+import math
 from typing import Any
 
+from fairfer_lib._utils.wording import counted
+from fairfer_lib.audit.conclusion import USUAL_TOLERANCE
 from fairfer_lib.audit.measures.registry import MEASURES
 
 
@@ -18,6 +21,16 @@ def points(share: float, decimals: int | None = None) -> str:
 
 def size(share: float) -> str:
     return f"{points(share)} point{'' if points(abs(share)) == '1' else 's'}"
+
+
+def bound(share: float) -> str:
+    """Rounded up, so that it stays a bound."""
+    return counted(math.ceil(round(share * 100, 9)), "point")
+
+
+def tolerance(given: float | None) -> str:
+    number = given or USUAL_TOLERANCE
+    return f"{number:g} point{'' if number == 1 else 's'}"
 
 
 def interval(low: float, high: float, decimals: int | None = None) -> str:
@@ -51,3 +64,11 @@ def by_how_much(row: Any, amount: str, guessed: bool = False) -> str:
     worse_off, than = (faces(row.attribute, group, guessed) for group in (row.group, row.reference))
     wording = MEASURES[row.measure].wording
     return wording.format(expression=row.expression, size=amount, worse_off=worse_off, than=than)
+
+
+def error_rates(row: Any) -> str:
+    """A gap's two rates of error, and their ratio: 7% against 1% is a gap of only 6 points."""
+    rates = row.rate_group, row.rate_reference
+    worse, better = rates if MEASURES[row.measure].counts_errors else (1 - each for each in rates)
+    ratio = f", or {worse / better:.1f} times as often" if better > 1e-9 else ""
+    return f"It errs on {points(worse)}% against {points(better)}%{ratio}"

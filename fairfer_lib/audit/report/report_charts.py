@@ -119,7 +119,7 @@ def _mix(mix: pd.DataFrame, probe: str, attribute: str) -> Described | None:
 
 
 def _confusion(accuracy: Accuracy) -> Described | None:
-    if not accuracy.scored.any() or accuracy.confusion.shape[1] > MAX_CLASSES:
+    if not accuracy.images or accuracy.confusion.shape[1] > MAX_CLASSES:
         return None
     chart = charts.heatmap(accuracy.confusion, number_format=",d")
     return chart.properties(title="Test images by expression and prediction"), (

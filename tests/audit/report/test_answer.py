@@ -20,7 +20,8 @@ def test_a_confirmed_gap_has_the_interval_that_allows_for_the_picking(smiles):
     assert audit.summary().splitlines()[:2] == [
         "This model is biased with respect to gender.",
         "- It recognises “smile” 40 points less often in male faces than in female faces "
-        f"(95% interval {100 * gap['low']:.0f} to {100 * gap['high']:.0f}).",
+        f"(95% interval {100 * gap['low']:.0f} to {100 * gap['high']:.0f}). "
+        "It errs on 45% against 5%, or 9.0 times as often.",
     ]
     assert "more readily" not in audit.summary()
 
@@ -62,7 +63,7 @@ def test_no_gap_gives_a_bound_for_both_directions_and_names_what_it_leaves_out(s
     bound = math.ceil(100 * audit.conclusions[0]["largest_possible"])
     assert audit.summary().startswith("No bias was confirmed") and 20 < bound < 50
     assert f"one of up to {bound} points, either way, is still possible" in audit.summary()
-    assert "no bound covers the group “other”" in audit.summary()
+    assert "too few faces to judge “no_smile” and “smile” in the group “other”" in audit.summary()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -74,12 +75,12 @@ def test_no_interval_excludes_zero_beside_no_gap_found(seed):
     for name, shift in ("one", 0.15), ("two", -0.15):
         missed = random.random(900) < 0.3 + shift * (test["coat"] == "a")
         test[f"prediction_{name}"] = test["expression"].mask(missed, "p")
-    rows = Audit(test).result.gaps.query("status == 'no gap found'")
+    rows = Audit(test, attributes=["coat"]).result.gaps.query("status == 'no gap found'")
     assert (rows["ci_low"] > 0).any() or (rows["ci_high"] < 0).any()
     assert (rows["simultaneous_low"] <= 0).all() and (rows["simultaneous_high"] >= 0).all()
 
 
-def test_labels_at_hand_say_what_the_missing_ones_could_explain(smiles):
+def test_labels_that_may_not_be_random_say_what_the_missing_ones_could_explain(smiles):
     test = smiles(400, female=(20, 20), male=(120, 20))
     test["gender"] = test["gender"].mask(test.index % 2 == 0)
     said = Audit(test).summary()
@@ -122,7 +123,7 @@ def test_the_advice_goes_on_after_a_gap_is_confirmed_and_follows_the_tolerance(s
     near, beyond, on = (Audit(test, random_labels=True, tolerance=each) for each in (14, 1, 20))
     assert near.conclusions[0]["status"] == "confirmed"
     assert f"--budget {near.result.conclusions[0].labels_needed} " in near.summary()
-    assert "it fails on gender" in beyond.summary() and "fairfer label" not in beyond.summary()
+    assert "model fails on gender" in beyond.summary() and "fairfer label" not in beyond.summary()
     assert "too small to settle whether every gap by gender is within 20 points" in on.summary()
 
 
@@ -135,31 +136,46 @@ def compared(smiles, *missed):
 def test_a_gap_confirmed_in_one_model_does_not_make_the_models_differ(smiles):
     both = compared(smiles, 22, 28)
     assert [each["status"] for each in both.conclusions] == ["no gap found", "confirmed"]
-    lead, gap = both.summary().splitlines()[:2]
-    assert lead.endswith("in at least one of the 2 models, and the models are not shown to differ on it.")
-    assert "The model m28 recognises “smile” 9 points" in gap and "In m22 that gap is 6 points" in gap
+    assert both.summary().startswith("A gap by gender is confirmed in 1 of the 2 models.")
+    assert "From m22, on the confirmed gaps, m28 is not shown to differ." in both.summary()
 
 
-def test_models_that_differ_are_said_to_whichever_comes_first(smiles):
-    three = compared(smiles, 88, 90, 10)
-    said = three.summary()
-    assert "the models differ on" in said
-    assert "In m10 that gap is 0 points, which differs (difference −40, 95% interval −" in said
-    assert "In m88 that gap is 39 points, which is not shown to differ (difference −1," in said
+def test_several_models_get_one_table_and_no_sentence_for_each_pair(smiles):
+    three = compared(smiles, 88, 90, 10).with_options(tolerance=15)
+    lead, _, *rows = three.summary().splitlines()[:5]
+    assert lead == "Against a tolerance of 15 points, of 3 models, 2 fail and 1 passes."
+    assert [row.split()[:5] for row in rows] == [
+        ["m88", "85.2%", "gender", "fail", "39"],
+        ["m90", "85.0%", "gender", "fail", "40"],
+        ["m10", "95.0%", "gender", "pass", "0"],
+    ]
+    assert "From m88, on the confirmed gaps, m10 differs, and m90 is not shown to differ." in three.summary()
     assert set(three.differences["baseline"]) == {"m88"}
     assert {"conclusion", "m10: accuracy"} <= set(three.charts())
 
 
+def test_a_pass_is_never_called_biased_and_gives_the_ratio_of_errors(smiles):
+    said = Audit(smiles(3000, female=(30, 30), male=(210, 30)), tolerance=10).summary()
+    assert said.startswith("Against a tolerance of 10 points, this model passes on gender.")
+    assert "biased" not in said and "6 points less often" in said
+    assert "It errs on 7% against 1%, or 7.0 times as often." in said
+
+
 def test_ages_and_other_labels_are_not_used_as_adjectives(smiles):
     test = smiles(**{"0-19": (90, 10), "20-39": (10, 10)}).rename(columns={"gender": "age"})
-    said = Audit(test.assign(scarf=test["age"].map({"0-19": "yes", "20-39": "no"}))).summary()
+    said = Audit(
+        test.assign(scarf=test["age"].map({"0-19": "yes", "20-39": "no"})), attributes=["age", "scarf"]
+    ).summary()
     assert "in faces aged 0-19 than in faces aged 20-39" in said
     assert re.search("By scarf, it .* in faces labelled “yes” than in faces labelled “no”", said)
 
 
 def test_every_biased_attribute_has_a_gap_in_the_headline(smiles):
     test = smiles(best=(2, 2), a=(150, 2), b=(140, 2), c=(130, 2), d=(120, 2))
-    said = Audit(test.assign(scarf=np.where(test["gender"].isin(["a", "d"]), "yes", "no"))).summary()
+    said = Audit(
+        test.assign(scarf=np.where(test["gender"].isin(["a", "d"]), "yes", "no")),
+        attributes=["gender", "scarf"],
+    ).summary()
     assert "By scarf, it" in said and said.count("By gender, it") == 2 and "more confirmed gaps" in said
 
 
