@@ -1,5 +1,6 @@
-"""Install the built site's student kit in a fresh environment, time the class's notebooks, and open one."""
+"""Install the light distribution and the built site's kit afresh, time the kit's notebooks, and open one."""
 
+import os
 import secrets
 import shutil
 import socket
@@ -11,16 +12,17 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-CLASS = (
-    "01_data",
-    "02_dia",
-    "03_permutation",
-    "08_composition",
-    "10_probes",
-    "12_alarms",
-    "14_real",
-    "19_capstone",
-)
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def install(folder: Path, *what: str) -> Path:
+    """A fresh environment in ``folder``, with its size printed. Returns the folder of its programs."""
+    subprocess.run([sys.executable, "-m", "venv", folder / ".venv"], check=True)
+    programs = folder / ".venv" / "bin"
+    subprocess.run([programs / "pip", "install", "--quiet", *what], cwd=folder, check=True)
+    size = sum(path.stat().st_size for path in folder.glob(".venv/lib/**/*") if path.is_file())
+    print(f"{folder.name}: {size / 1e6:.0f} MB. Has torch: {any(folder.glob('.venv/lib/*/*/torch'))}")
+    return programs
 
 
 def charts_in_jupyterlab(kit: Path, programs: Path) -> int:
@@ -45,18 +47,25 @@ def charts_in_jupyterlab(kit: Path, programs: Path) -> int:
         server.terminate()
 
 
+def time_notebook(notebook: Path, programs: Path) -> None:
+    start = time.perf_counter()
+    subprocess.run([programs / "jupyter", "execute", "--inplace", notebook], check=True, capture_output=True)
+    seconds = time.perf_counter() - start
+    text = notebook.read_text(encoding="utf-8")
+    warnings = text.count('"name": "stderr"') + text.count("<strong>Warning.")
+    skipped = text.count('"fairfer_skipped"')
+    print(f"{notebook.stem}: {seconds:.0f} s, {warnings} warnings, {skipped} skipped cells", flush=True)
+
+
 with tempfile.TemporaryDirectory() as temporary:
-    shutil.unpack_archive(Path(__file__).parents[1] / "_build" / "html" / "fairfer-kit.zip", temporary)
+    os.environ["FAIRFER_CACHE"] = str(Path(temporary, "cache"))
+    os.environ.pop("PYTHONPATH", None)
+    install(Path(temporary, "light"), f"git+{ROOT.as_uri()}#subdirectory=light")
+    archive = ROOT / "_build" / "html" / "fairfer-kit.zip"
+    print(f"{archive.name}: {archive.stat().st_size / 1e6:.1f} MB")
+    shutil.unpack_archive(archive, temporary)
     kit = Path(temporary, "fairfer-kit")
-    programs = kit / ".venv" / "bin"
-    subprocess.run([sys.executable, "-m", "venv", kit / ".venv"], check=True)
-    subprocess.run([programs / "pip", "install", "--quiet", kit], check=True)
-    size = sum(path.lstat().st_size for path in kit.glob(".venv/lib/**/*"))
-    print(f"Environment: {size / 1e6:.0f} MB. Has torch: {any(kit.glob('.venv/lib/*/*/torch'))}")
-    for name in CLASS:
-        start = time.perf_counter()
-        subprocess.run(
-            [programs / "jupyter", "execute", f"{name}.ipynb"], cwd=kit, check=True, capture_output=True
-        )
-        print(f"{name}: {time.perf_counter() - start:.0f} s", flush=True)
+    programs = install(kit, "-r", "requirements.txt")
+    for notebook in sorted(kit.glob("*.ipynb")):
+        time_notebook(notebook, programs)
     print(f"JupyterLab drew {charts_in_jupyterlab(kit, programs)} charts in 02_dia")

@@ -141,7 +141,8 @@ page.needs(run, "dials")
 # %% [markdown]
 # The folded cell fine-tunes the study's model three times at each of these skews, each time on a random half of
 # a pool of drawn faces, and audits it on the other half. A skew is only an intention, so the **true gap** is
-# measured: it is DEO for happiness, round minus pointed ears, from all the labels.
+# measured: it is DEO for happiness, round minus pointed ears, from all the labels. In the student kit, the
+# cell reads the answers that it gave when the kit was made.
 
 # %% tags=["hide-input"]
 answers, library = planted.on_drawn_faces(run)
@@ -182,8 +183,9 @@ def scores_of(rows):
 
 # %%
 estimated = rows.dropna(subset=["gap", "gap_true"])
-scores = estimated.groupby("method", sort=False).apply(scores_of)
-scores.round(2).rename_axis(None)
+by_method = estimated.groupby("method", sort=False)
+scores = pd.DataFrame({method: scores_of(own) for method, own in by_method}).T
+scores.round(2)
 
 # %% tags=["hide-input"]
 overall = library.query("models == 'all' and attribute == 'all'")

@@ -18,9 +18,9 @@ from fairfer_lib.companion.book.chapters import chapter_names, find_chapter, rea
 from fairfer_lib.companion.book.execute import Job, execute
 from fairfer_lib.companion.book.layout import as_page
 from fairfer_lib.companion.study.drawn import drawn_set
-from fairfer_lib.companion.study.file import Parameters
+from fairfer_lib.companion.study.file import Parameters, read_study_file
 from fairfer_lib.companion.study.run import Study
-from tests import replicas
+from tests import light, replicas
 from tests.small import FEW_SEEDS, ONE_EPOCH, SMALL_DRAWN
 
 pytestmark = pytest.mark.slow
@@ -105,10 +105,14 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def installed(folder, tmp_path_factory):
-    """The student edition of the paper's own study, as a package that pip installed builds it."""
+    """The student edition of the paper's own study, as the installed wheel builds it."""
     target = tmp_path_factory.mktemp("installed")
-    install = ["install", "--no-deps", "--no-build-isolation", "--no-index", "--target", target, SOURCES]
-    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    light.pip("wheel", "--wheel-dir", wheels := tmp_path_factory.mktemp("wheels"), SOURCES)
+    light.pip("install", "--target", target, *wheels.iterdir())
+    # The kit is of the drawn study, which takes minutes to train at its full size.
+    drawn = read_study_file(Parameters(backbone="test_resnet", overrides=SMALL_DRAWN))
+    studies = target / "fairfer_lib" / "_sources" / "notebooks" / "studies"
+    (studies / "drawn.yml").write_text(drawn.model_dump_json(exclude_unset=True))
     script = f"""
     export PYTHONPATH={target}
     {sys.executable} -c 'import fairfer_lib; assert "/installed" in fairfer_lib.__file__'

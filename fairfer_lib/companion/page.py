@@ -29,6 +29,7 @@ from fairfer_lib.companion.study import recorded as results
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.run import Study
+from fairfer_lib.companion.study.stored import study_for
 from fairfer_lib.core.pictures import pictures_in
 
 __all__ = [
@@ -88,7 +89,7 @@ def open_study(namespace: Mapping[str, Any], *, about: tuple[str, str] | None = 
             names.append(node.id)
     values = {name: namespace[name] for name in names}
     _show_warnings_on_page()
-    study = Study(Parameters.check(values, "parameters"))
+    study = study_for(Parameters.check(values, "parameters"))
     study.check()
     shown = ", ".join(
         f"{name} = {value}"

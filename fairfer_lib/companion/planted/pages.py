@@ -37,6 +37,7 @@ from fairfer_lib.companion.planted.scoring import (
     WRONG,
 )
 from fairfer_lib.companion.study.run import Study
+from fairfer_lib.companion.study.stored import StoredStudy
 
 PICTURED = (DIA, THROUGH_HEAD, PSEUDO, FEW)
 SPOKEN = {
@@ -64,7 +65,7 @@ def record() -> Record:
 
 def on_drawn_faces(study: Study) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The answers and the scores of a small population of the study's own model."""
-    answers = run(drawn_design(study))[0]
+    answers = study.planted_answers() if isinstance(study, StoredStudy) else run(drawn_design(study))[0]
     return answers, scoring.all_scores(answers)
 
 
