@@ -33,7 +33,7 @@ def watch(module: str, name: str) -> None:
 watch("fairfer_lib.audit.measures.sets", "with_subjects")
 watch("fairfer_lib.data.layouts.label_table", "read_boxes")
 watch("fairfer_lib.core.pictures", "shared_depths")
-watch("fairfer_lib.core.trial", "tried")
+watch("fairfer_lib.models.outputs", "ready")
 with tempfile.TemporaryDirectory() as folder:
     os.environ["FAIRFER_CACHE"] = f"{folder}/cache"
     inputs = {"test": "lfw_smile", "probe": "utkface", "model": arguments.model}

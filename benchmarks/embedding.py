@@ -1,12 +1,17 @@
-"""Embedding on the CPU: the feed alone, then files to table beside the bare forward pass."""
+"""Embedding on the CPU: the feed alone, then files to table beside tuned forward passes.
+
+Targets: 0.9 times a tuned pass in each precision, and half precision twice as fast as full.
+Weights are random, which costs the same as trained ones and needs no download.
+"""
 
 import argparse
+import copy
 import io
 import os
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -16,17 +21,22 @@ from pathlib import Path
 os.environ["KMP_BLOCKTIME"] = "200"
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import timm
 import torch
 from PIL import Image
 
+from fairfer_lib.core.devices import has_bfloat16
 from fairfer_lib.core.feed import Feed, in_groups
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.core.preprocessing import Preprocessing
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.spec import Input, ModelSpec
+
+MODELS = ("resnet50", "swin_tiny_patch4_window7_224", "vit_small_patch16_224")
+SHAPE = 3, 224, 224
 
 Work = Callable[[], object]
 
@@ -72,15 +82,24 @@ def seconds(work: Work) -> float:
     return time.perf_counter() - started
 
 
-def race(count: int, rounds: int, ours: Work, others: dict[str, Work]) -> None:
-    """Print our speed over that of each other. They take turns, so that a busy spell slows them all."""
-    turns = [{name: seconds(work) for name, work in {"": ours, **others}.items()} for _ in range(rounds)]
-    rates = count / pd.DataFrame(turns)
-    print(f"  {rates[''].median():,.0f} images/s")
-    for name in others:
-        ratio = rates[""] / rates[name]
-        spread = f"{ratio.min():.2f} to {ratio.max():.2f}"
-        print(f"  {ratio.median():.2f} ({spread}) times {name}, at {rates[name].median():,.0f}")
+def race(runs: dict[str, tuple[int, Work]], ratios: Sequence[tuple[str, str]], rounds: int) -> None:
+    """Print each run's images a second, and the ratios of these pairs' speeds.
+
+    A run is a number of images and the work on them. Runs take turns, so that a busy spell slows them all.
+    """
+    rates = pd.DataFrame(
+        {name: count / seconds(work) for name, (count, work) in runs.items()} for _ in range(rounds)
+    )
+    print("  Images a second:", ", ".join(f"{name} {rate:,.1f}" for name, rate in rates.median().items()))
+    for one, other in ratios:
+        ratio = rates[one] / rates[other]
+        print(f"  {one} over {other}: {ratio.median():.2f} ({ratio.min():.2f} to {ratio.max():.2f})")
+
+
+def race_ours(count: int, rounds: int, ours: Work, others: dict[str, Work]) -> None:
+    """Our speed over that of each other, on the same number of images."""
+    runs = {name: (count, work) for name, work in {"ours": ours, **others}.items()}
+    race(runs, [("ours", name) for name in others], rounds)
 
 
 @contextmanager
@@ -131,7 +150,7 @@ def feed_alone(folder: Path, scale: int, rounds: int) -> None:
             "a DataLoader": partial(lambda images: sum(map(len, data_loader(images, 32))), images),
             "Pillow alone": partial(run_pillow, images),
         }
-        race(count, rounds, partial(run_feed, images), others)
+        race_ours(count, rounds, partial(run_feed, images), others)
         sample = Manifest(images.table[:128])
         each = one_core_microseconds(partial(run_pillow, sample), len(sample))
         print(f"  Pillow takes {each:,.0f} µs an image")
@@ -141,34 +160,83 @@ def feed_alone(folder: Path, scale: int, rounds: int) -> None:
     print(f"At most {serial:.0f} µs an image is serial. Target: 100, or a tenth of Pillow's time.")
 
 
-def passes(side: int, batch_size: int, layout: torch.memory_format, count: int) -> Work:
-    """Timm's ResNet-18 on ``count`` images that are already one tensor in memory, warmed up."""
-    model = timm.create_model("resnet18", num_classes=0).eval().to(memory_format=layout)
-    batch = torch.randn(batch_size, 3, side, side).contiguous(memory_format=layout)
-    run = torch.inference_mode()(model)
-    run(batch)
-    return lambda: [run(batch) for _ in range(count // batch_size)]
+def tuned(forms: dict[str, Callable[[int], Work]], batch_sizes: Sequence[int], count: int) -> Work:
+    """``count`` images through the quickest of the forms, at its best batch size.
+
+    Each form takes a batch size, and gives one pass over a batch of that size that is already in memory.
+    """
+    passes = {(name, size): form(size) for name, form in forms.items() for size in batch_sizes}
+    # The first pass at each size prepares its kernels.
+    each = {key: min(seconds(work), seconds(work)) / key[1] for key, work in passes.items()}
+    name, size = min(each, key=each.get)
+    print(f"  Tuned: {name}, in batches of {size}")
+    return lambda: [passes[name, size]() for _ in range(count // size)]
 
 
-def files_to_table(folder: Path, scale: int, rounds: int) -> None:
-    for side, count, tuned in ((224, 32 * scale, 8), (64, 256 * scale, 64)):
-        print(f"ResNet-18 at {side} px, from 200 px JPEG files to the table, loading included.")
-        spec = ModelSpec(architecture="resnet18", seed=0, input=Input(size=side))
-        others = {
-            "the bare pass": passes(side, min(64, count), torch.contiguous_format, count),
-            "the tuned bare pass": passes(side, tuned, torch.channels_last, count),
+def torch_pass(model: torch.nn.Module, autocast: bool, size: int) -> Work:
+    batch = torch.randn(size, *SHAPE).to(next(model.parameters()).dtype, memory_format=torch.channels_last)
+    return partial(torch.inference_mode()(torch.autocast("cpu", torch.bfloat16, autocast)(model)), batch)
+
+
+def onnx_session(model: torch.nn.Module) -> onnxruntime.InferenceSession:
+    with warnings.catch_warnings(action="ignore"):
+        free = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
+        torch.onnx.export(model, torch.randn(2, *SHAPE), graph := io.BytesIO(), dynamo=False, **free)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    return onnxruntime.InferenceSession(graph.getvalue(), options, ["CPUExecutionProvider"])
+
+
+def onnx_pass(session: onnxruntime.InferenceSession, size: int) -> Work:
+    return partial(session.run, None, {"x": torch.randn(size, *SHAPE).numpy()})
+
+
+def files_to_table(architecture: str, images: Manifest, batch_sizes: Sequence[int], rounds: int) -> None:
+    """Half precision gets more images, so that loading the model is about the same share of both jobs."""
+    print(f"{architecture}, from 200 px JPEG files to the table, with an empty cache and loading included")
+    spec = ModelSpec(architecture=architecture, seed=0, input=Input(size=SHAPE[1:]))
+    ours = partial(embed_uncached, spec=spec, device="cpu")
+    model = timm.create_model(architecture, num_classes=0).eval()
+    session = onnx_session(model)
+    model.to(memory_format=torch.channels_last)
+    fewer, bare = Manifest(images.table[: len(images) // 3]), 2 * max(batch_sizes)
+    runs = {
+        "full": (len(fewer), partial(ours, fewer, fast_gpu=False)),
+        "tuned full": (bare, tuned({"float32": partial(torch_pass, model, False)}, batch_sizes, bare)),
+        "ONNX Runtime": (bare, tuned({"ONNX Runtime": partial(onnx_pass, session)}, batch_sizes, bare)),
+    }
+    ratios = [("full", "tuned full"), ("full", "ONNX Runtime")]
+    if has_bfloat16(torch.device("cpu")):
+        forms = {
+            "autocast": partial(torch_pass, model, True),
+            "bfloat16 weights": partial(torch_pass, copy.deepcopy(model).bfloat16(), False),
         }
-        race(count, rounds, partial(embed_uncached, make_jpegs(folder, count), spec, device="cpu"), others)
+        runs["half"] = len(images), partial(ours, images, fast_gpu=True)
+        runs["tuned half"] = 3 * bare, tuned(forms, batch_sizes, 3 * bare)
+        ratios += [("half", "tuned half"), ("half", "full"), ("half", "ONNX Runtime")]
+    race(runs, ratios, rounds)
+    print(f"  A job of one image takes {seconds(partial(ours, Manifest(images.table[:1]))):.1f} s")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brief", action="store_true", help="only enough to see that it works")
-    scale, rounds = (1, 1) if parser.parse_args().brief else (8, 9)
-    print(f"{torch.get_num_threads()} threads")
-    with tempfile.TemporaryDirectory() as folder:
-        feed_alone(Path(folder), scale * torch.get_num_threads() // 2 or 1, rounds)
-        files_to_table(Path(folder), scale, rounds)
+    parser.add_argument("--only", nargs="+", default=["feed", *MODELS], choices=["feed", *MODELS])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--images", type=int, default=480, help="for each core, in half precision")
+    arguments, cores = parser.parse_args(), torch.get_num_threads()
+    print(f"{cores} threads")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        if arguments.brief:
+            feed_alone(folder, 1, rounds=1)
+            files_to_table("resnet18", make_jpegs(folder, 24), [2, 4], rounds=1)
+            return
+        if "feed" in arguments.only:
+            feed_alone(folder, 4 * cores, arguments.rounds)
+        images = make_jpegs(folder, arguments.images * cores)
+        for architecture in (each for each in MODELS if each in arguments.only):
+            files_to_table(architecture, images, [cores * each for each in (2, 4, 8)], arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import timm
 import torch
-from embedding import Work, data_loader, embed_uncached, empty_cache, make_jpegs, race, seconds
+from embedding import Work, data_loader, embed_uncached, empty_cache, make_jpegs, race_ours, seconds
 
 from fairfer_lib.core.devices import full_precision
 from fairfer_lib.data.manifest import Manifest
@@ -32,7 +32,7 @@ def on_gpu(architecture: str, batch_size: int) -> tuple[torch.nn.Module, torch.T
 
 
 def resident_passes(architecture: str, half: bool, count: int) -> Work:
-    """Uncompiled passes over a batch that is already in the GPU's memory, warmed up."""
+    """Passes over a batch that is already in the GPU's memory, warmed up."""
     model, batch = on_gpu(architecture, BATCH)
 
     def run(passes: int) -> None:
@@ -58,7 +58,7 @@ def files_to_table(images: Manifest, spec: ModelSpec, half: bool) -> None:
     others = {"resident batches": resident_passes(architecture, half, len(images))}
     if architecture == RESNET_50:
         others["a DataLoader"] = loader_passes(architecture, images)
-    race(len(images), 1, partial(run, images), others)
+    race_ours(len(images), 1, partial(run, images), others)
     print(f"  A job of one image takes {seconds(partial(run, Manifest(images.table[:1]))):.1f} s")
 
 
@@ -127,7 +127,9 @@ def main() -> None:
             files_to_table(Manifest(table[: len(table) // fewer]), spec, half=False)
         images = Manifest(table[: len(table) // 5])
         print(f"One epoch of {SWIN_B}, from {len(images):,} files to stored weights")
-        race(len(images), 1, partial(one_epoch, images), {"resident batches": resident_steps(len(images))})
+        race_ours(
+            len(images), 1, partial(one_epoch, images), {"resident batches": resident_steps(len(images))}
+        )
 
 
 if __name__ == "__main__":
