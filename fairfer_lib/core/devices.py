@@ -128,6 +128,20 @@ def use_fastest_layout(module: torch.nn.Module, inputs: torch.Tensor) -> torch.m
     return torch.contiguous_format
 
 
+@contextmanager
+def weights_cast_to(module: torch.nn.Module, dtype: torch.dtype) -> Iterator[None]:
+    """Cast once, for a block, the weights that autocast would cast again in every pass."""
+    layers = [layer for layer in module.modules() if type(layer) in (torch.nn.Conv2d, torch.nn.Linear)]
+    as_they_were = {weights: weights.data for layer in layers for weights in layer.parameters()}
+    try:
+        for weights, data in as_they_were.items():
+            weights.data = data.to(dtype)
+        yield
+    finally:
+        for weights, data in as_they_were.items():
+            weights.data = data
+
+
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """A copy that does not wait for the device's queue, where that is safe."""
     # On MPS such a copy can outlive its source and arrive corrupted (pytorch/pytorch 139550 and 189690).

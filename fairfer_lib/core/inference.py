@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from fairfer_lib.core.devices import (
     has_bfloat16,
     to_device,
     use_fastest_layout,
+    weights_cast_to,
     working_on,
 )
 from fairfer_lib.core.feed import Batch, Feed, ahead, in_groups
@@ -85,23 +86,28 @@ class Inference:
             working_on(self.device),
             full_precision(),
             progress(total=len(rows), desc=label, unit=" images", disable=label is None) as bar,
+            self._prepared(),
             closing(run(batches)) as answers,
         ):
-            self._prepare()
             for answer in answers:
                 bar.update(done[answer[0][-1]] - bar.n)
                 yield answer
             bar.update(len(rows) - bar.n)
 
-    def _prepare(self) -> None:
+    @contextmanager
+    def _prepared(self) -> Iterator[None]:
         """Put the module on the device, in its quickest form."""
-        self.module = (fold_batch_norm(self.module) if self.network.stateless else self.module).to(
-            self.device
-        )
+        if self.network.stateless:
+            self.module = fold_batch_norm(self.module)
+        self.module.to(self.device)
         if self.network.foreign_parameters is None:
             inputs = made_up_batch(self.network.preprocessing)[:2].to(self.device)
             with explaining_failure(inputs):
                 self.layout = use_fastest_layout(self.module, inputs)
+        # A core's batch is so small that casting the weights would be a tenth of each pass.
+        half_type = self.half_type if self.batch_per_core else None
+        with weights_cast_to(self.module, half_type) if half_type else nullcontext():
+            yield
 
     def _side_by_side(self, batches: Iterable[Batch]) -> Generator[Embedded, None, None]:
         """Each core embeds batches of its own, so that none waits for another after every layer."""

@@ -28,11 +28,6 @@ class Network:
     notes: tuple[str, ...] = ()  # Choices made in loading it, which a reader of its embeddings should know.
     mixes_batch: bool = False  # A picture's answer is right only in a batch of its own.
 
-    @property
-    def unwrapped(self) -> torch.nn.Module:
-        """The module as its kind's loader made it."""
-        return getattr(self.module, "inner", self.module)
-
     def parameter_count(self) -> int:
         return self.foreign_parameters or sum(parameter.numel() for parameter in self.module.parameters())
 

@@ -190,6 +190,26 @@ def test_half_precision_on_a_cpu_moves_the_embeddings_a_little(embed, cnn, pixel
     assert 1e-4 < np.abs(half - cnn(pixels).numpy()).max() < 0.02
 
 
+@pytest.mark.skipif(not has_bfloat16(CPU), reason="needs a processor with bfloat16")
+@torch.no_grad()
+def test_half_precision_on_each_core_is_autocasts_and_leaves_the_weights_whole(files, pixels):
+    class Net(nn.Module):
+        def forward(self, pixels):
+            return self.hidden(pixels.mean(1).flatten(1)), None
+
+    module = Net()
+    module.hidden = nn.Linear(32 * 32, 8)
+    weights = module.hidden.weight.clone()
+    with torch.autocast("cpu", torch.bfloat16):
+        expected = module(pixels)[0].float()
+    network = Network(
+        module, Preprocessing(ModelInput(size=32, mean=0.4, std=0.3)), (), "", {}, stateless=True
+    )
+    found = embed_pictures([Picture(str(file)) for file in files], network, CPU, half=True, label="")
+    np.testing.assert_allclose(found.embeddings, expected, atol=0.005)
+    torch.testing.assert_close(module.hidden.weight, weights, rtol=0, atol=0)
+
+
 def test_a_processor_that_would_emulate_half_precision_says_so_and_does_not(embed, cnn, pixels, monkeypatch):
     monkeypatch.setattr(inference, "has_bfloat16", lambda device: False)
     with pytest.warns(InputWarning, match="runs in full precision.*emulate"):
