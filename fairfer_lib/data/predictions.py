@@ -10,12 +10,11 @@ import pandas as pd
 
 from fairfer_lib._utils.containers import as_sequence
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.limits import MAX_MODELS
 from fairfer_lib._utils.missing import placeholders
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.data.boxes import read_boxes
 from fairfer_lib.data.columns import labelled_rows, name_codes
-from fairfer_lib.data.labels import canonical_expression
+from fairfer_lib.data.labels import AnyManifest, canonical_expression
 from fairfer_lib.data.manifest import Manifest, is_prediction
 from fairfer_lib.data.roles import Roles, as_option, known_columns, name_columns, numbers_in
 from fairfer_lib.data.tables import ROW_NAMES, Table, from_columns, read_table
@@ -68,7 +67,8 @@ def read_predictions(
         read_boxes(table)
     rows = labelled_rows(table, table.path.absolute().parent)
     mapped = set(map(canonical_expression, mapped))
-    _blank_no_answer(table, rows, predicted, mapped)
+    answered = without_placeholders(Manifest(rows), table.path.name, mapped)
+    rows, table.notes = answered.table, [*table.notes, *answered.notes]
     if empty := [name for name in predicted if rows[name].isna().all()]:
         raise InputError(f"{table.path} has no predictions in {some_of(empty)}.")
     numbered = bool(as_sequence(classes, "classes"))
@@ -101,22 +101,23 @@ def _require_roles(table: Table, headers: Sequence[str]) -> list[str]:
             f"Its columns: {some_of(headers, 20)}. Say which is which with {as_option(roles, **wanted)}"
             + ("" if predicted else " or, if it lists images for a model to read, give --model.")
         )
-    if len(predicted) > MAX_MODELS:
-        raise InputError(
-            f"{table.path} has {len(predicted):,} columns of predictions, and the limit is {MAX_MODELS} "
-            "models. Choose some with --columns expression=COLUMN,prediction_NAME=COLUMN,..."
-        )
     return predicted
 
 
-def _blank_no_answer(table: Table, rows: pd.DataFrame, predicted: Sequence[str], mapped: set[str]) -> None:
-    """A placeholder such as "unknown" is no class, so ``otherwise`` must not turn it into a hit."""
-    for name in predicted:
-        words = [each for each in rows[name].value_counts().index[:1000] if re.search(r"[^-\d.]", each)]
-        if found := sorted(set(placeholders(words, "expression")) - mapped):
-            count = counted(int(rows[name].isin(found).sum()), "row")
-            table.note(f"in '{name}', read {some_of(found)} as no prediction ({count}).")
-            rows[name] = rows[name].mask(rows[name].isin(found))
+def without_placeholders(faces: AnyManifest, name: str, mapped: Collection[str]) -> AnyManifest:
+    """The set with predictions such as "unknown" missing, so that ``otherwise`` cannot make hits of them.
+
+    Those stay that are expressions, or classes that the user has ``mapped`` or that the model lists.
+    """
+    classes = {*faces.table["expression"].dropna().unique(), *map(canonical_expression, mapped)}
+    classes |= set(getattr(faces, "provenance", {}).get("classes") or ())
+    for column in faces.prediction_columns:
+        said = faces.table[column]
+        if found := sorted(set(placeholders(said.value_counts().index[:1000], "expression")) - classes):
+            count = counted(int(said.isin(found).sum()), "row")
+            faces = replace(faces, table=faces.table.assign(**{column: said.mask(said.isin(found))}))
+            faces = faces.noted(f"{name}: in '{column}', read {some_of(found)} as no prediction ({count}).")
+    return faces
 
 
 def _refuse_other_outputs(
@@ -157,5 +158,5 @@ def _refuse_missing_scores(table: Table, faces: Manifest) -> None:
             (answered & rows[name].isna()).set_axis(table.cells.index),
             name,
             "these rows have a prediction, but their class scores are NaN or blank, so it means nothing. "
-            "Mend the model, or blank those predictions",
+            "Mend the model, or blank those predictions. If these columns are not its scores, remove them",
         )

@@ -190,6 +190,7 @@ def test_no_answer_keeps_its_row_and_is_never_mapped_to_a_hit():
     predictions = sets_of(table, predictions={"joy": "joy", "otherwise": "fear"}).test.table["prediction"]
     assert len(predictions) == 1600 and predictions.isna().tolist()[:7] == [True] * 6 + [False]
     assert sets_of(table, predictions={"None": "fear"}).test.table["prediction"][5] == "none"
+    assert sets_of((np.ones((1600, 2)), table)).test.table["prediction"].isna().sum() == 6
 
 
 @pytest.mark.parametrize("form", ["{}", "prob_{}"])
@@ -326,6 +327,15 @@ def test_exact_copies_are_one_subject_however_few(pictures):
         38,
         39,
     ]
+
+
+def test_copies_of_one_missed_picture_do_not_accuse_a_fair_model(tmp_path):
+    missed = FAIR.query("gender == 'female' and expression == 'fear' and prediction == 'joy'")[:1]
+    table = pd.concat([FAIR, *[missed] * 65], ignore_index=True)
+    paths = [tmp_path / f"{row}.png" for row in table.index]
+    for path in paths[1600:]:
+        path.write_bytes(b"one picture")
+    assert gaps(table) != NONE == gaps(table.assign(path=paths))
 
 
 def test_a_search_for_copies_that_is_cut_short_is_said(pictures, monkeypatch):

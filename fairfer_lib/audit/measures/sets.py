@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairfer_lib._utils.containers import as_sequence
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.limits import MAX_CLASSES
+from fairfer_lib._utils.limits import MAX_CLASSES, MAX_MODELS
 from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.audit.measures.attributes import (
     attribute_parts,
@@ -33,7 +33,7 @@ from fairfer_lib.data.labels import (
 )
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.opening import name_of, named, one_split, open_set, with_expressions
-from fairfer_lib.data.predictions import read_predictions
+from fairfer_lib.data.predictions import read_predictions, without_placeholders
 from fairfer_lib.data.roles import is_demographic, read_roles
 from fairfer_lib.data.rows import one_row_each
 from fairfer_lib.data.subjects import with_subjects
@@ -123,6 +123,7 @@ def read_sets(
         roles, format = None, None if format == "table" else format
     test_set = open_set(test, test_name, classes, excluded, split, format, labels, roles)
     test_set = with_expressions(one_split(test_set, test_name, split), test_name)
+    test_set = without_placeholders(test_set, test_name, predictions)
     _check_classes(test_set, test_name, predictions, images)
     sources = {} if probes is None else named(probes, "probe")
     probe_sets = {name: open_set(source, name, classes, excluded) for name, source in sources.items()}
@@ -184,7 +185,12 @@ def _is_table(source: Any, format: str | None) -> bool:
 
 
 def _check_classes(test: Manifest, name: str, mapping: Mapping[str, str], images: bool) -> None:
-    """Refuse too many classes, and a mapping between classes or expressions that are not there."""
+    """Refuse too many models or classes, and a mapping between classes or expressions that are not there."""
+    if (count := len(test.prediction_columns)) > MAX_MODELS:
+        raise InputError(
+            f"{name} has {count:,} columns of predictions, and the limit is {MAX_MODELS} models. "
+            "Choose some with --columns expression=COLUMN,prediction_NAME=COLUMN,..."
+        )
     # A network's own classes are bounded by its head. A table's column may hold anything.
     predicted = [] if hasattr(test, "embeddings") else test.prediction_columns
     for column in ["expression", *predicted]:
