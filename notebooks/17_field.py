@@ -15,8 +15,8 @@
 # So far a model has been fair if it recognises each expression equally often in every group. That is one of
 # several definitions, and they conflict. This chapter sets it among the others, and the paper among earlier audits.
 #
-# **You will learn** four definitions of fairness, and why a model seldom can meet them all. **You need** the
-# true-positive rate of [chapter 1](01_data.ipynb).
+# **You will learn** four definitions of fairness, and why a model seldom can meet them all. In the exercises you
+# audit a published model on real people. **You need** the true-positive rate of [chapter 1](01_data.ipynb).
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -34,7 +34,7 @@ comparison = ""
 import numpy as np
 import pandas as pd
 from fairfer_lib.companion import page
-from fairfer_lib.companion.page import charts, check
+from fairfer_lib.companion.page import charts, check, london
 
 run = page.open_study(globals())
 here = ""
@@ -210,7 +210,121 @@ check("field-harm", choice)
 # %% [markdown] tags=["solution"]
 # The harm falls on faces that are not angry, and anger's TPR never looks at those. Choose the measure from the harm.
 
+# %% [markdown]
+# ## An audit of your own, on real people
+#
+# An audit of recall needs no images, only counts. These are a published model's, the mini-Xception, on studio
+# portraits of real people.
+
+# %% tags=["hide-input", "exercise-data"]
+counts = london.counts("mini-Xception")
+by_group = counts.set_index(["expression", "gender", "age", "prediction"])["faces"]
+page.say("The faces given each prediction.", f"{london.origin()} {london.CREDIT}")
+page.table(by_group.unstack(fill_value=0).rename_axis(columns=None), index=True)
+
+# %% [markdown]
+# Counts do not say who is who. Within one expression that costs nothing, because each face there is another
+# person. Across expressions the people are the same, so do not pool the two. `counts` has a row for each cell of
+# the table. Turn it back into a row for each face:
+
+# %% tags=["exercise-data"]
+faces = counts.loc[counts.index.repeat(counts["faces"])].drop(columns="faces")
+faces = faces.reset_index(drop=True)
+faces["hit"] = faces["prediction"] == faces["expression"]
+smiles = faces[faces["expression"] == "smiling"]
+print(f"{len(faces)} faces of {len(smiles)} people")
+
+# %% [markdown] tags=["exercise"]
+# ### On real people: find the gap
+# There are four gaps in recall: two expressions, each by gender and by age. Return the size of the widest, as a
+# share, and note where it is.
+
+
+# %% tags=["answer"]
+def widest_gap():
+    return max(
+        np.ptp(rows.groupby(attribute)["hit"].mean())
+        for _, rows in faces.groupby("expression")
+        for attribute in ("gender", "age")
+    )
+
+
+check("field-widest", widest_gap)
+
+# %% [markdown] tags=["solution"]
+# It is for smiling, by gender. Neutral faces are nearly all recognised, partly because this model also calls
+# most smiles neutral.
+
+# %% [markdown] tags=["exercise"]
+# ### On real people: adjust it
+# The women are a little younger than the men, so a gap by gender could be one by age, or the other way round.
+# **Standardise**: find each group's recall of `smiles` within each group of the `other` attribute, and weight
+# those by the other attribute's shares of all the smiles. Return female minus male, or younger minus older.
+
+
+# %% tags=["answer"]
+def adjusted_gap(attribute, other):
+    recalls = smiles.groupby([attribute, other])["hit"].mean().unstack()
+    first, second = recalls @ smiles[other].value_counts(normalize=True)
+    return first - second
+
+
+check("field-adjusted", adjusted_gap)
+
+# %% [markdown] tags=["solution"]
+# Both groups now have the same mix. The gap by gender hardly moves, and the gap by age loses about a quarter.
+# Adjusting removes only what the two bands capture.
+
+# %% [markdown] tags=["exercise"]
+# ### On real people: the first paragraph
+# An adjusted recall has the variance $\sum w^2 p(1-p)/n$, over the cells that you weighted. Return the margin of
+# the adjusted gap: 1.96 times the root of the two groups' summed variances. Then, in a cell of your own, write the
+# first paragraph of a report to the model's makers. Say who is served worse and by how much, with counts and an
+# interval; what adjusting changed; and what these data cannot show.
+
+
+# %% tags=["answer"]
+def margin(attribute, other):
+    cells = smiles.groupby([attribute, other])["hit"].agg(["mean", "size"])
+    variances = (cells["mean"] * (1 - cells["mean"]) / cells["size"]).unstack()
+    weights = smiles[other].value_counts(normalize=True)
+    return 1.96 * np.sqrt((variances @ weights**2).sum())
+
+
+check("field-margin", margin)
+
+
+# %% tags=["solution", "hide-input"]
+def interval(attribute, other):
+    gap, half = 100 * adjusted_gap(attribute, other), 100 * margin(attribute, other)
+    return f"{gap:.0f} points (95% interval {gap - half:.0f} to {gap + half:.0f})"
+
+
+seen = smiles.groupby("gender")["hit"].agg(lambda hit: f"{hit.sum()} of {len(hit)}")
+page.say(
+    "Our own example.",
+    f"“On the London set, the mini-Xception misses men's smiles more often than women's. It recognises {seen['male']} "
+    f"smiling men, and {seen['female']} smiling women. At one mix of ages the gap is {interval('gender', 'age')}, so "
+    f"our two age bands do not explain it. It was the widest of four gaps that we looked at. The gap by age, at one mix "
+    f"of genders, is {interval('age', 'gender')}, which settles nothing. These are posed smiles in one studio. If the "
+    "men smiled less broadly, part of the gap lies in the posing, and counts cannot tell.”",
+)
+
 # %% [raw] tags=["answer-key"]
+# field-widest:
+#   hint: Group the faces by expression and by one attribute, and take the mean of hit.
+#   cases:
+#     - {arguments: [], answer: 0.3926, mistakes: {39.26: Give a share and not percentage points., 0.12: That is the gap by age. Try gender too.}}
+# field-adjusted:
+#   hint: Four recalls and two weights give two adjusted recalls. Use the same weights for both.
+#   cases:
+#     - {arguments: [gender, age], answer: 0.3854, mistakes: {0.3926: That is the plain gap. Give both groups the same weights., -0.3854: That is male minus female.}}
+#     - {arguments: [age, gender], answer: 0.08917}
+# field-margin:
+#   hint: Each of the four cells adds its squared weight times p(1 - p)/n.
+#   cases:
+#     - {arguments: [gender, age], answer: 0.1781, mistakes: {0.09087: That is the standard error. Multiply by 1.96.}}
+#     - {arguments: [age, gender], answer: 0.1767}
 # field-precision:
 #   answer: 0.6923
 #   hint: Count the hits and the false alarms among 100 faces.

@@ -17,17 +17,18 @@ ANSWERS = {
 
 
 def run(notebook, source):
-    """An answer needs only its chapter's imports, so that it holds for any study."""
+    """An answer needs only its chapter's imports and recorded data, so that it holds for any study."""
     setup = ast.parse(next(cell.source for cell in notebook.cells if tagged(cell, "setup")))
     imports = [ast.unparse(node) for node in setup.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    exec("\n".join([*imports, source]), {})
+    data = [cell.source for cell in notebook.cells if tagged(cell, "exercise-data")]
+    exec("\n".join([*imports, *data, source]), {})
 
 
 @pytest.mark.parametrize("exercise", ANSWERS)
 def test_the_solution_passes_and_the_blank_gets_a_hint(exercise, capsys):
     notebook, source = ANSWERS[exercise]
     run(notebook, source)
-    assert capsys.readouterr().out.startswith("Correct")
+    assert capsys.readouterr().out.splitlines()[-1].startswith("Correct")
     with pytest.raises(NotYet) as failure:
         run(notebook, blanked(source))
     assert answer_key()[exercise]["hint"] in str(failure.value)
@@ -37,7 +38,7 @@ def test_the_solution_passes_and_the_blank_gets_a_hint(exercise, capsys):
 def test_each_chapter_has_three_kinds_of_exercise_and_students_see_no_solution(name):
     cells = CHAPTERS[name].cells
     starts = [position for position, cell in enumerate(cells) if tagged(cell, "exercise")]
-    assert {cells[start].source.split(":")[0] for start in starts} == {
+    assert {cells[start].source.split(":")[0] for start in starts} >= {
         "### By hand",
         "### In code",
         "### Judgement",
