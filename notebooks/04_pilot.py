@@ -141,8 +141,8 @@ def linear_probe(embeddings, groups, people):
 def measure(faces, attribute):
     rows = faces.table.dropna(subset=attribute)
     embeddings = faces.embeddings[rows.index].astype(float)
-    groups, own = rows[attribute].astype(str), rows.index.to_series()
-    people = rows.get("subject", own).astype(object).fillna(own).astype(str)
+    groups, own = rows[attribute].astype(str), rows.index.to_series().astype("string")
+    people = rows.get("subject", own).astype("string").fillna(own).astype(str)
     silhouette = silhouette_score(embeddings, groups, metric="cosine")
     scores = linear_probe(embeddings, groups, people)
     return scores | {"silhouette": silhouette}
@@ -226,7 +226,21 @@ def outcome(rows):
 
 
 on_real = page.agreement("encoding", outcome, by="model")
-page.claim(1)
+
+# %% [markdown]
+# The paper claims that expression models encode these attributes. Our rule for that claim asks, for each model and
+# attribute, whether the whole 95% interval of the linear probe's accuracy lies above chance.
+
+
+# %% tags=["rule"]
+def judge_encoding(above_chance):
+    if all(above_chance):
+        return "Holds"
+    return "Holds in part" if any(above_chance) else "Does not hold"
+
+
+# %% tags=["hide-input"]
+page.claim(1, judge_encoding)
 
 # %% [markdown]
 # ## What we found

@@ -281,7 +281,22 @@ def outcome(rows):
 
 
 on_real = page.agreement("validation", outcome)
-page.claim(2)
+
+# %% [markdown]
+# Here is our rule for the paper's claim that DiA is closer to the truth. DiA must have the lower L1. If there are
+# enough significant true gaps to tell, it must also name the favoured group more often.
+
+
+# %% tags=["rule"]
+def judge_closeness(l1, groups_named, true_gaps):
+    wins = [l1["DiA"] < l1["pseudo-labels"]]
+    if true_gaps >= 5:
+        wins.append(groups_named["DiA"] > groups_named["pseudo-labels"])
+    return "Holds" if all(wins) else "Holds in part" if any(wins) else "Does not hold"
+
+
+# %% tags=["hide-input"]
+page.claim(2, judge_closeness)
 
 # %% [markdown]
 # ## What we found

@@ -132,7 +132,18 @@ def outcome(rows):
 
 
 on_real = page.agreement("thresholds", outcome)
-page.claim(4)
+
+# %% [markdown]
+# Our rule for that warning counts the gaps in recall that fail the paper's own test.
+
+
+# %% tags=["rule"]
+def judge_noise(not_significant, gaps):
+    return "Holds" if not_significant >= 0.1 * gaps else "Does not hold"
+
+
+# %% tags=["hide-input"]
+page.claim(4, judge_noise)
 
 # %% [markdown]
 # ## What we found

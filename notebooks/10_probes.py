@@ -359,7 +359,19 @@ def outcome(rows):
 
 
 on_real = page.agreement("probe_mix", outcome)
-page.claim(3)
+
+# %% [markdown]
+# The paper claims that a modest probe is enough. Our rule for that claim takes the share of DiA's findings that
+# keep their sign when the probe is cut down.
+
+
+# %% tags=["rule"]
+def judge_modest_probe(same_sign):
+    return "Holds" if same_sign >= 0.9 else "Does not hold"
+
+
+# %% tags=["hide-input"]
+page.claim(3, judge_modest_probe)
 
 # %% [markdown]
 # ## What we found

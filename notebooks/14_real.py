@@ -54,8 +54,11 @@ def report(row):
 #
 # LFW's faces smile or do not, as people labelled them. UTKFace publishes groups but no expressions, so its three
 # (happy, neutral, other) are {term}`model-labelled`. A second model labels the probe's, and neither is the one
-# that is audited. The [design](../book/manual/planted.md#design) was fixed before we saw any method's score.
-# A third encoder, trained on ImageNet, is scored apart, and is not among these models.
+# that is audited. A third encoder, trained on ImageNet, is scored apart, and is not among these models.
+#
+# The [design](../book/manual/planted.md#design) was fixed before these models were scored, but not blind. A pilot
+# of 35 models, on the same test sets and pairs of groups, had already been scored by DiA, by pseudo-labels and by
+# both new measures.
 
 # %%
 truth = answers.query("method == 'all labels' and `planted in` != 'nowhere'")
@@ -79,11 +82,24 @@ page.show(*planted.picture())
 #
 # Each encoder's cosines have a scale of their own ([chapter 9](09_encoders.ipynb)). To be fair to DiA, we also
 # rank within each *family of models*: those that differ only in their skew and their half of the faces.
+#
+# The rules of this chapter's verdicts are ours, and each stands in a cell above its verdict. A yes here needs a
+# good rank correlation for every attribute. "Partly" needs only an interval above zero within families.
+
+# %% tags=["rule"]
+GOOD_RANK = 0.85
+
+
+def judge_order(lowest_rank, low_end_within_families):
+    if lowest_rank >= GOOD_RANK:
+        return "Yes"
+    return "Partly" if low_end_within_families > 0 else "No"
+
 
 # %% tags=["hide-input"]
 chart = planted.by_attribute(["rank correlation", "rank within a family"])
 page.show(chart, "Agreement with the order of the true gaps, with 95% intervals")
-report(planted.ranks())
+report(planted.ranks(judge_order))
 
 # %% [markdown]
 # A bias in the head leaves every embedding where it was, so DiA cannot see it. [Chapter 15](15_heads.ipynb)
@@ -91,13 +107,22 @@ report(planted.ranks())
 #
 # ## Does it name the group?
 #
-# An auditor has one model, and needs to know whether it has a gap, and which way.
+# An auditor has one model, and needs to know whether it has a gap, and which way. We believe a method if it
+# seldom reports a real gap the wrong way round, and seldom accuses a fair model.
+
+# %% tags=["rule"]
+SELDOM = 0.10
+
+
+def can_be_believed(wrong_way, false_alarms):
+    return wrong_way <= SELDOM and false_alarms <= SELDOM
+
 
 # %% tags=["hide-input"]
 TESTS = ["detection", "wrong way", "false alarms"]
 page.show(planted.by_attribute(TESTS), "Each method's findings, with 95% intervals")
-report(planted.names())
-report(planted.instead())
+report(planted.names(can_be_believed))
+report(planted.instead(can_be_believed))
 
 # %% [markdown]
 # A planted bias adds to whatever bias the model had, so the true gaps lean one way. A constant answer can then
@@ -125,9 +150,18 @@ page.table(planted.every_score(), index=True, folded=parts)
 # The paper asks whether a method finds each expression's {term}`reference group`, and then takes the
 # {term}`L1 distance` where it does. We add the L1 of answering "no bias" in those same cases. And we weaken the
 # pseudo-labels, by teaching their network from fewer and fewer probe faces.
+#
+# The paper's claim holds for an attribute where DiA beats the full-strength pseudo-labels on both scores.
+
+
+# %% tags=["rule"]
+def judge_planted_closeness(more_references, lower_l1):
+    wins = more_references & lower_l1  # One for each attribute.
+    return "Holds" if all(wins) else "Mixed" if any(wins) else "Does not hold"
+
 
 # %% tags=["hide-input"]
-report(planted.claim_2())
+report(planted.claim_2(judge_planted_closeness))
 page.table(planted.paper_way(), index=True)
 page.say("When does DiA beat pseudo-labels on both scores?", planted.overtakes())
 
@@ -156,13 +190,19 @@ page.table(unplanted.loc[list(planted.SPOKEN)], index=True)
 # %% [markdown]
 # ## Can it be mended?
 #
-# Beforehand, we set three goals for a measure that guesses no group: a rank correlation of at least 0.85 for
-# each attribute, at most 10% of fair models accused, and the right sign for every real gap of an unplanted
-# model. Only one that met them all would enter `fairfer audit`.
+# Before this run, we set three goals for a measure that guesses no group: a good rank correlation for each
+# attribute, few fair models accused, and the right sign for every real gap of an unplanted model. Only one that met
+# them all would enter `fairfer audit`.
+
+
+# %% tags=["rule"]
+def goals_met(lowest_rank, false_alarms, right_signs):
+    return [lowest_rank >= GOOD_RANK, false_alarms <= SELDOM, right_signs == 1]
+
 
 # %% tags=["hide-input"]
-page.table(planted.goals(), index=True)
-report(planted.mended())
+page.table(planted.goals(goals_met), index=True)
+report(planted.mended(goals_met))
 
 # %% [markdown]
 # ## How far this reaches

@@ -40,7 +40,8 @@ page.answer(*planted.plain_answer())
 #
 # The numbered rows are the paper's six claims, and the others are our own questions. Some rest on models whose bias
 # we planted, and some on three *unplanted* ones. LFW, London, UTKFace and OMI are [sets of
-# faces](01_data.ipynb#the-recorded-runs). All results are recorded, from an earlier run, and each link lands on the same figures in their chapter.
+# faces](01_data.ipynb#the-recorded-runs). All results are recorded, from an earlier run. Each link lands on the same figures
+# in their chapter, below the few lines of code that state our rule for the verdict.
 
 # %% tags=["hide-input"]
 rows = [*(judge() for judge in claims.CLAIMS.values()), *planted.verdicts()]

@@ -1,4 +1,7 @@
-"""The paper's six claims, judged on the recorded runs. A chapter and the verdict both quote these words."""
+"""The recorded evidence on the paper's six claims, in the words that a chapter and the verdict both quote.
+
+The ``rule`` that turns it into a verdict is stated in the claim's chapter.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,10 +10,9 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.wording import listed
+from fairfer_lib.companion.rules import Rule, stated_rule
 from fairfer_lib.companion.study.recorded import recorded_table
 
-# These thresholds are ours.
-FEWEST_CASES, SAME_SIGN, NOISY_SHARE = 5, 0.9, 0.1
 ALL_DATA = "Three CNNs on LFW and London (gender) and on OMI’s generated faces (gender, age and race)"
 UNTESTED = "Could not be tested"
 
@@ -26,17 +28,14 @@ class Verdict(NamedTuple):
     link: str
 
 
-def _judged(*signs: object) -> str:
-    return "Holds" if all(signs) else "Holds in part" if any(signs) else "Does not hold"
-
-
-def encodes() -> Verdict:
+def encodes(rule: Rule | None = None) -> Verdict:
+    rule = rule or stated_rule("judge_encoding")
     rows = recorded_table("encoding").set_index(["network", "model", "attribute"]).sort_index()
     own, untrained = rows.loc["audited model"], rows.loc["untrained"]
     above, ahead = own["ci_low"] > own["chance"], own["ci_low"] > untrained["ci_high"]
     return Verdict(
         "1. Expression models encode demographic attributes.",
-        _judged(*above),
+        rule(above),
         f"A linear classifier reads the attribute from the embedding above chance in {above.sum()} of "
         f"{len(own)} cases, and clearly better than from an untrained network in {ahead.sum()}.",
         "Three CNNs on UTKFace’s photographs (gender, age and race)",
@@ -45,26 +44,26 @@ def encodes() -> Verdict:
     )
 
 
-def beats_pseudo_labels() -> Verdict:
+def beats_pseudo_labels(rule: Rule | None = None) -> Verdict:
+    rule = rule or stated_rule("judge_closeness")
     rows = recorded_table("validation").query("rule == 'paper'")
     l1 = rows[rows["shared"]].groupby("method")["L1"].agg(["mean", "size"])
     clear = rows[rows["true gap"] & rows["method"].isin(["DiA", "pseudo-labels"])]
-    right, cases = clear.groupby("method")["L1"].count(), (clear["method"] == "DiA").sum()
+    right = clear.groupby("method")["L1"].count().reindex(["DiA", "pseudo-labels"], fill_value=0)
+    cases = (clear["method"] == "DiA").sum()
     dia, pseudo, silent = l1["mean"][["DiA", "pseudo-labels", "no bias"]]
     found = (
         f"By the paper’s rule, the L1 distance from the truth is {dia:.3f} for DiA, {pseudo:.3f} for "
         f"pseudo-labels and {silent:.3f} for always answering “no bias” ({l1['size']['DiA']} cases)."
     )
-    signs = [dia < pseudo]
-    if cases >= FEWEST_CASES:
-        signs.append(right["DiA"] > right["pseudo-labels"])
+    if cases:
         found += (
             f" Of {cases} significant true gaps (by {listed(list(clear['attribute'].unique()))}), DiA names "
             f"the favoured group in {right['DiA']} and pseudo-labels in {right['pseudo-labels']}."
         )
     return Verdict(
         "2. DiA is closer to the truth than pseudo-labels.",
-        _judged(*signs),
+        rule(l1["mean"], right, cases),
         found,
         ALL_DATA,
         "Weak: the cases share faces and models, and have no interval.",
@@ -72,12 +71,13 @@ def beats_pseudo_labels() -> Verdict:
     )
 
 
-def modest_probe() -> Verdict:
+def modest_probe(rule: Rule | None = None) -> Verdict:
+    rule = rule or stated_rule("judge_modest_probe")
     rows = recorded_table("probe_size")
     same, again = (np.average(rows[name], weights=rows["findings"]) for name in ("same sign", "found again"))
     return Verdict(
         "3. A modest probe set is enough.",
-        _judged(same >= SAME_SIGN),
+        rule(same),
         f"With {rows['faces'].max():,} probe faces, {same:.0%} of {rows['findings'].sum()} DiA findings keep "
         f"their sign, and {again:.0%} are significant again, on average over draws.",
         ALL_DATA.replace("Three CNNs", "One CNN"),
@@ -86,12 +86,13 @@ def modest_probe() -> Verdict:
     )
 
 
-def may_be_noise() -> Verdict:
+def may_be_noise(rule: Rule | None = None) -> Verdict:
+    rule = rule or stated_rule("judge_noise")
     rows = recorded_table("thresholds").query("measure == 'DEO' and alpha == 0.05").groupby("rule")
     gaps, noise = rows["gaps"].sum()["paper"], rows["gaps"].sum() - rows["findings"].sum()
     return Verdict(
         "4. A gap that has had no test may be noise.",
-        _judged(noise["paper"] >= NOISY_SHARE * gaps),
+        rule(noise["paper"], gaps),
         f"Of {gaps} measured gaps in recall, {noise['paper']} are not significant by the paper’s own test, "
         f"and {noise['corrected']} by our corrected one.",
         ALL_DATA,
@@ -128,6 +129,6 @@ def transformers() -> Verdict:
     )
 
 
-CLAIMS: dict[int, Callable[[], Verdict]] = dict(
+CLAIMS: dict[int, Callable[..., Verdict]] = dict(
     enumerate([encodes, beats_pseudo_labels, modest_probe, may_be_noise, age_and_race, transformers], 1)
 )

@@ -184,9 +184,9 @@ def agreement(name: str, outcome: Callable[[pd.DataFrame], str], by: str = "") -
     return gist
 
 
-def claim(number: int) -> None:
+def claim(number: int, *rule: Callable[..., str]) -> None:
     """The recorded evidence on one of the paper's claims, in the words that the verdict links to."""
-    row = claims.CLAIMS[number]()
+    row = claims.CLAIMS[number](*rule)
     _html(
         f'<p class="fairfer-verdict mathjax_ignore" id="claim-{number}"><em>The paper’s claim: '
         f"{escape(row.claim)}</em><br><strong>{escape(row.verdict)}.</strong> {escape(row.found)} "

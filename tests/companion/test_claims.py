@@ -1,10 +1,16 @@
 """The verdict's rules, on tables that are small enough to judge by hand."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from fairfer_lib.companion import claims, page
+from fairfer_lib.companion.book.chapters import chapter_names, read_chapter, tagged
+from fairfer_lib.companion.book.layout import is_folded
+from fairfer_lib.companion.planted import pages as planted
+from fairfer_lib.companion.rules import stated_rule
 
 
 @pytest.fixture
@@ -46,7 +52,7 @@ def test_dia_is_judged_by_size_and_given_five_true_gaps_by_direction(judge, dia,
         *case([0.5, np.nan, 0.5], False) * misses,
     )
     assert row.verdict == verdict and f"{dia:.3f} for DiA, 0.050 for pseudo-labels and 0.070" in row.found
-    assert ("in 5 and pseudo-labels in 1" in row.found) == bool(misses) == ("significant true" in row.found)
+    assert f"group in {1 + misses} and pseudo-labels in 1" in row.found
 
 
 @pytest.mark.parametrize(
@@ -69,6 +75,44 @@ def test_gaps_may_be_noise_if_a_tenth_fail_the_papers_own_test(judge, found, ver
         ["DiA", "paper", 0.05, 20, 0],
     )
     assert row.verdict == verdict and f"Of 20 measured gaps in recall, {20 - found} are" in row.found
+
+
+@pytest.mark.parametrize(
+    ("name", "scores", "verdict"),
+    [
+        ("judge_order", (0.85, -1), "Yes"),
+        ("judge_order", (0.84, 0.01), "Partly"),
+        ("judge_order", (0.84, 0), "No"),
+        ("can_be_believed", (0.1, 0.1), True),
+        ("can_be_believed", (0.11, 0), False),
+        ("can_be_believed", (0, 0.11), False),
+        ("goals_met", (0.85, 0.11, 0.99), [True, False, False]),
+        ("judge_planted_closeness", np.array([[1, 1], [1, 1]], bool), "Holds"),
+        ("judge_planted_closeness", np.array([[1, 1], [0, 1]], bool), "Mixed"),
+        ("judge_planted_closeness", np.array([[1, 0], [0, 1]], bool), "Does not hold"),
+    ],
+)
+def test_the_rules_for_planted_models(name, scores, verdict):
+    assert stated_rule(name)(*scores) == verdict
+
+
+def test_a_reader_sees_each_rule_and_its_chapter_judges_by_that_cell():
+    rules = []
+    for cells in (read_chapter(name).cells for name in chapter_names()):
+        for cell in (cell for cell in cells if tagged(cell, "rule")):
+            rules += (name := re.search(r"def (\w+)", cell.source)[1],)
+            assert not is_folded(cell) and stated_rule(name)
+            assert any(re.search(rf"(page|planted)\.\w+\((\d, )?{name}\)", other.source) for other in cells)
+    assert len(rules) == 8
+
+
+def test_a_readers_own_rule_changes_the_verdict():
+    for judge in *(claims.CLAIMS[number] for number in range(1, 5)), planted.ranks, planted.claim_2:
+        assert judge(lambda *_: "Mine").verdict == "Mine"
+    for believed, verdicts in (True, ["Yes", "Both", "Yes"]), (False, ["No", "Neither", "Not fully"]):
+        rows = [judge(lambda *_, answer=believed: answer) for judge in (planted.names, planted.instead)]
+        rows.append(planted.mended(lambda *_, answer=believed: [answer] * 3))
+        assert [row.verdict for row in rows] == verdicts
 
 
 def test_other_faces_give_only_a_hint_about_affectnet(judge):

@@ -15,6 +15,7 @@ from nbformat import NotebookNode
 from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
 from fairfer_lib.companion import RECORDED, STUDIES
 from fairfer_lib.companion.book.chapters import tagged
+from fairfer_lib.companion.rules import rule_cells
 from fairfer_lib.companion.study.file import StudyFile
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.models.loaders.downloads import current_version
@@ -81,7 +82,7 @@ def _library() -> str:
     files = (
         path for folder in SOURCE_FOLDERS for path in folder.rglob("*") if "__pycache__" not in path.parts
     )
-    return fingerprint({str(path): file_fingerprint(path) for path in files if path.is_file()})
+    return fingerprint({str(path): file_fingerprint(path) for path in files if path.is_file()}, rule_cells())
 
 
 def _environment() -> list[Any]:

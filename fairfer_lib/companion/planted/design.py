@@ -1,4 +1,4 @@
-"""What is planted, in which faces and which encoders. None of it depends on any method's score."""
+"""What is planted, in which faces and which encoders."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field

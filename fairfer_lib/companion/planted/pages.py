@@ -1,4 +1,7 @@
-"""The experiment as the book's pages read it: its charts, its tables, and each finding in one wording."""
+"""The experiment as the book's pages read it: its charts, its tables, and each finding in one wording.
+
+The ``rule`` that turns a finding into a verdict is stated in the chapter on real faces.
+"""
 
 from collections.abc import Sequence
 from functools import cache
@@ -36,6 +39,7 @@ from fairfer_lib.companion.planted.scoring import (
     WITHIN,
     WRONG,
 )
+from fairfer_lib.companion.rules import Rule, stated_rule
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.companion.study.stored import StoredStudy
 
@@ -49,7 +53,6 @@ SPOKEN = {
     PSEUDO: "Pseudo-labels",
     FEW: FEW,
 }
-GOOD_RANK, FEW_ALARMS = 0.85, 0.10
 CAPTION = (
     "Each point is a model. A method that follows the truth rises through the crossing of the grey lines"
 )
@@ -166,8 +169,9 @@ def _interval(method: str, name: str) -> str:
     return f"{row['value']:{style}} (95% interval {row['ci_low']:{style}} to {row['ci_high']:{style}})"
 
 
-def _can_be_believed(method: str) -> bool:
-    return all(_score(method, name)["value"] <= FEW_ALARMS for name in (WRONG, ALARMS))
+def _can_be_believed(method: str, rule: Rule | None = None) -> bool:
+    rule = rule or stated_rule("can_be_believed")
+    return bool(rule(_score(method, WRONG)["value"], _score(method, ALARMS)["value"]))
 
 
 def tally(method: str, models: str = ALL, scores: pd.DataFrame | None = None) -> str:
@@ -193,12 +197,13 @@ def plain_answer() -> tuple[str, str]:
     )
 
 
-def ranks() -> Verdict:
+def ranks(rule: Rule | None = None) -> Verdict:
+    rule = rule or stated_rule("judge_order")
     each = _ranks(DIA)
     within = [_score(DIA, WITHIN, f"planted in the {layer}")["value"] for layer in ("encoder", "head")]
     return Verdict(
         "DiA puts models in order of their bias",
-        "Yes" if each.min() >= GOOD_RANK else "Partly" if _score(DIA, WITHIN)["ci_low"] > 0 else "No",
+        rule(each.min(), _score(DIA, WITHIN)["ci_low"]),
         f"Its rank correlation with the true gap is: {_listed(each, '.2f')}. Among models that differ only "
         f"in their planted bias it is {within[0]:.2f} where that is in the encoder, and {within[1]:.2f} "
         "where it is in the head.",
@@ -208,10 +213,10 @@ def ranks() -> Verdict:
     )
 
 
-def names() -> Verdict:
+def names(rule: Rule | None = None) -> Verdict:
     return Verdict(
         "DiA tells whether a model is biased, and against whom",
-        "Yes" if _can_be_believed(DIA) else "No",
+        "Yes" if _can_be_believed(DIA, rule) else "No",
         f"{tally(DIA)}.",
         PLANTED_DATA,
         f"False alarms: {_interval(DIA, ALARMS)}",
@@ -219,8 +224,8 @@ def names() -> Verdict:
     )
 
 
-def instead() -> Verdict:
-    believed = [method for method in (PSEUDO, FEW) if _can_be_believed(method)]
+def instead(rule: Rule | None = None) -> Verdict:
+    believed = [method for method in (PSEUDO, FEW) if _can_be_believed(method, rule)]
     return Verdict(
         "A finding from pseudo-labels or a few true labels can be believed",
         ("Neither", "From true labels only" if FEW in believed else "From pseudo-labels only", "Both")[
@@ -233,20 +238,20 @@ def instead() -> Verdict:
     )
 
 
-def goals() -> pd.DataFrame:
+def goals(rule: Rule | None = None) -> pd.DataFrame:
     """How the two measures that guess no group stand against the three goals that were set for them."""
-    rows = {}
+    rule, rows = rule or stated_rule("goals_met"), {}
     for method in THROUGH_HEAD, ON_PROBE:
         alarms, signs = _score(method, ALARMS), _score(method, RIGHT, UNPLANTED)
         lowest = _ranks(method).min()
-        met = [lowest >= GOOD_RANK, alarms["value"] <= FEW_ALARMS, signs["value"] == 1]
+        met = rule(lowest, alarms["value"], signs["value"])
         rows[method] = [f"{lowest:.2f}", _words(alarms), _words(signs), sum(met)]
     columns = ["lowest rank correlation", "fair models accused", "right signs, unplanted", "goals met"]
     return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
 
 
-def mended() -> Verdict:
-    table = goals()
+def mended(rule: Rule | None = None) -> Verdict:
+    table = goals(rule)
     return Verdict(
         "A measure that guesses no group can mend DiA",
         "Yes" if table["goals met"].max() == 3 else "Not fully",
@@ -287,14 +292,15 @@ def overtakes() -> str:
     )
 
 
-def claim_2() -> Verdict:
+def claim_2(rule: Rule | None = None) -> Verdict:
+    rule = rule or stated_rule("judge_planted_closeness")
     scores, wins = paper_way(), _dia_wins().xs(PSEUDO, level="method")
     own, other = (scores.xs(method, level="method") for method in (DIA, PSEUDO))
     lower = listed(list(wins.index[wins["L1"]])) if wins["L1"].any() else "no attribute"
     only = " only" if 0 < wins["L1"].sum() < len(wins) else ""
     return Verdict(
         "2, on planted models. DiA is closer to the truth than pseudo-labels",
-        "Holds" if wins.all(axis=None) else "Mixed" if wins.all(axis=1).any() else "Does not hold",
+        rule(wins["references"], wins["L1"]),
         f"DiA names the reference group in {_span(own['reference found'])} of cases, by attribute, and "
         f"pseudo-labels in {_span(other['reference found'])}. DiA's L1 is the lower for {lower}{only}.",
         PLANTED_DATA,
