@@ -1,4 +1,4 @@
-"""Time a first audit of lfw_smile against UTKFace, beside embedding those two sets once."""
+"""Time a first audit of lfw_smile against UTKFace, to its first line and its end, beside one embedding."""
 
 import argparse
 import os
@@ -17,13 +17,17 @@ arguments = parser.parse_args()
 test, probe, model = (str(arguments.data / name) for name in ("lfw_smile", "utkface", arguments.model))
 
 
-def cold(code: str) -> float:
-    """Seconds for a new process with an empty cache."""
+def cold(code: str) -> tuple[float, float]:
+    """Seconds to the first line and to the end, for a new process with an empty cache."""
     with tempfile.TemporaryDirectory() as folder:
         start, environment = time.perf_counter(), os.environ | {"FAIRFER_CACHE": f"{folder}/cache"}
-        program = f"from fairfer_lib.cli import main\n{code.replace('OUT', folder)}"
-        subprocess.run([sys.executable, "-c", program], env=environment, check=True, capture_output=True)
-        return time.perf_counter() - start
+        command = [sys.executable, "-c", f"from fairfer_lib.cli import main\n{code.replace('OUT', folder)}"]
+        with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as child:
+            assert child.stdout and child.stdout.readline()
+            first_line = time.perf_counter() - start
+            child.stdout.read()
+        assert child.returncode == 0
+        return first_line, time.perf_counter() - start
 
 
 embeds = [
@@ -33,12 +37,14 @@ audit = ["audit", "--test", test, "--probe", probe, "--model", model, "--out", "
 audit += ["--predictions", "happy=smile,otherwise=no_smile"]
 # The two take turns, so a busy spell slows both.
 rounds = [
-    (cold(f"assert not any(map(main, {embeds}))"), cold(f"assert not main({audit})"))
+    (cold(f"assert not any(map(main, {embeds}))")[1], *cold(f"assert not main({audit})"))
     for _ in range(arguments.rounds)
 ]
-embedding, auditing = map(statistics.median, zip(*rounds, strict=True))
-ratios = [whole / part for part, whole in rounds]
-print(
-    f"Embedding {embedding:.0f} s, auditing {auditing:.0f} s: {statistics.median(ratios):.2f} times "
-    f"({min(ratios):.2f} to {max(ratios):.2f} over the rounds). Target: 1.3"
-)
+embedding, *auditing = zip(*rounds, strict=True)
+print(f"Embedding: {statistics.median(embedding):.0f} s")
+for name, seconds in zip(("The audit's first line", "The whole audit"), auditing, strict=True):
+    ratios = [part / base for part, base in zip(seconds, embedding, strict=True)]
+    print(
+        f"{name}: {statistics.median(seconds):.0f} s, {statistics.median(ratios):.2f} times "
+        f"({min(ratios):.2f} to {max(ratios):.2f} over the rounds)"
+    )

@@ -18,15 +18,16 @@ GROUPS = {"gender": 2, "race": 4, "age": 5}
 RESAMPLES, RESAMPLES_TIMED = 1000, 2
 
 
-def table(rows: int) -> pd.DataFrame:
+def table(rows: int, models: int = 1) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     truth = rng.choice(EXPRESSIONS, rows)
     groups = {
         name: rng.choice([f"{name} {letter}" for letter in "abcde"[:n]], rows) for name, n in GROUPS.items()
     }
-    right = rng.random(rows) < 0.6 + 0.05 * (groups["gender"] == "gender a")
-    predicted = np.where(right, truth, rng.choice(EXPRESSIONS, rows))
-    return pd.DataFrame({"expression": truth, "prediction": predicted, **groups})
+    chance = 0.6 + 0.05 * (groups["gender"] == "gender a")
+    names = [f"prediction_m{number}" for number in range(models)] if models > 1 else ["prediction"]
+    said = {name: np.where(rng.random(rows) < chance, truth, rng.choice(EXPRESSIONS, rows)) for name in names}
+    return pd.DataFrame({"expression": truth, **said, **groups})
 
 
 def audit(rows: pd.DataFrame, folder: Path) -> tuple[float, float]:
@@ -35,10 +36,12 @@ def audit(rows: pd.DataFrame, folder: Path) -> tuple[float, float]:
     command = [sys.executable, "-c", "import sys, fairfer_lib.cli as c; sys.exit(c.main())", "audit"]
     start = time.perf_counter()
     child = subprocess.Popen(
-        [*command, "--test", "table.csv", "--out", "out"], cwd=folder, stdout=subprocess.DEVNULL
+        [*command, "--test", "table.csv", "--tolerance", "10", "--out", "out"],
+        cwd=folder,
+        stdout=subprocess.DEVNULL,
     )
     _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
+    assert os.waitstatus_to_exitcode(status) in (0, 3, 4)
     return time.perf_counter() - start, usage.ru_maxrss / 1e6
 
 
@@ -60,10 +63,17 @@ def metric_frame(rows: pd.DataFrame) -> float:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--brief", action="store_true", help="only see that it works")
-sizes = [1000] if parser.parse_args().brief else [100_000, 1_000_000]
+parser.add_argument("--no-rival", action="store_true", help="leave out MetricFrame, which takes minutes")
+arguments = parser.parse_args()
+sizes, compared, many = ([1000], 1000, 3) if arguments.brief else ([100_000, 1_000_000], 20_000, 20)
 with tempfile.TemporaryDirectory() as temporary:
     if sizes[1:]:
         audit(table(1000), Path(temporary))  # The first report also fills the cache with its chart script.
     for size in sizes:
         seconds, gigabytes = audit(rows := table(size), Path(temporary))
-        print(f"{size:,} rows: {seconds:.1f} s, {gigabytes:.2f} GB. MetricFrame: {metric_frame(rows):,.0f} s")
+        rival = "" if arguments.no_rival else f" MetricFrame: {metric_frame(rows):,.0f} s"
+        print(f"{size:,} rows: {seconds:.1f} s, {gigabytes:.2f} GB.{rival}")
+    two, more = (audit(table(compared, count), Path(temporary))[0] for count in (2, many))
+    print(
+        f"{compared:,} rows: 2 models {two:.1f} s, {many} models {more:.1f} s, {more / two:.1f} times as long"
+    )

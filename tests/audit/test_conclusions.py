@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from fairfer_lib import Audit
+from fairfer_lib.audit.measures.controls import CONTROLS
 
 
 def missing(test, women, men):
@@ -49,3 +50,15 @@ def test_two_models_differ_by_a_paired_interval(faces, biased):
     # Each model's own interval is 15 points wide. Only pairing can tell them apart.
     assert gap.estimate == pytest.approx(-0.1) and gap.ci_low < -0.1 < gap.ci_high < 0
     assert set(both.table["model"]) == {"old", "new"}
+
+
+def test_the_answer_is_printed_before_any_control_runs(audit, faces, biased, monkeypatch, capsys):
+    before = []
+
+    def watch(pairing):
+        before.append(capsys.readouterr().out)
+        return [pairing]
+
+    monkeypatch.setitem(CONTROLS, "centred", replace(CONTROLS["centred"], variants=watch))
+    audit(biased, faces(), controls=True)
+    assert before[0].startswith("This model is biased") and "40 points less often" in before[0]

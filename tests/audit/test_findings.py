@@ -101,7 +101,7 @@ def test_an_empty_or_single_image_cell_is_not_estimable(audit, faces, men):
     assert np.isnan([row.estimate, row.ci_low, row.ci_high, row.validated]).all()
     assert f"male against female not estimable – n = {men} – n = 60" in done.text
     assert np.isnan(done.row("dia", "happiness").composition)
-    assert "no bound covers the expression “happiness”" in done.printed
+    assert "too few faces to judge “happiness”" in done.printed
 
 
 def test_nothing_estimable_still_gives_a_report(audit, faces):
@@ -156,19 +156,20 @@ def test_a_model_with_one_answer_is_near_chance(audit, faces, answer):
     assert ("Gender was not measured" in done.text) == (answer == "fear")
 
 
-def test_other_classes_keep_dia_and_the_advice_can_be_followed(audit, faces):
+def test_other_classes_keep_dia_and_are_listed_beside_the_expressions(audit, faces):
     test = faces()
     test = test, {"expression": test.table["expression"].map({"happiness": "smile", "neutral": "no_smile"})}
     done = audit(test, faces(), controls=True)
     assert set(done.results["measure"]) == {"dia"}
     assert done.results["common_mix"].notna().all()
     advice = "--predictions happiness=smile,otherwise=no_smile"
-    assert advice in done.printed
-    assert advice in done.text
+    for said in done.printed, done.text:
+        assert "never predicted: no_smile, smile." in said and "no expression: happiness, neutral." in said
+        assert "--predictions" in said and "=smile" not in said
 
     half = audit(test, faces(), "--predictions", "happy=smile")
-    assert "Accuracy and DEO leave out 120 images" in half.text
-    assert "--predictions happiness=smile,neutral=no_smile" in half.text
+    assert "120 images can only count as missed" in half.text
+    assert "Accuracy: 50.0% of 240 images" in half.printed
 
     mapped = audit(test, faces(), *advice.split())
     assert set(mapped.results["measure"]) == {"dia", "deo"}

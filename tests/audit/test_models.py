@@ -64,9 +64,12 @@ def test_timm_onnx_and_stored_embeddings_give_one_table(audit, tmp_path, monkeyp
     assert "3 of 3 show it too" in by_timm.under("Untrained encoders", "happiness")
 
     options = {"size": 32, "mean": 0.5, "std": 0.5, "classes": ["happy", "sad"]}
-    in_hand = Audit(*sets, (model, options), n_permutations=199)
-    assert "untrained" in set(in_hand.table["control"])
-    np.testing.assert_allclose(in_hand.dia()["estimate"], by_timm.results["estimate"][:2], atol=1e-5)
+    from_module = Audit(*sets, (model, options), n_permutations=199)
+    assert "untrained" in set(from_module.table["control"])
+    together = from_module.dia("untrained", "tighter_crop")
+    assert list(together["variant"].unique()) == ["seed 0", "seed 1", "seed 2"]
+    assert together["estimate"].nunique() == len(together) == 6
+    np.testing.assert_allclose(from_module.dia()["estimate"], by_timm.results["estimate"][:2], atol=1e-5)
 
     with torch.no_grad():
         model.fc.bias[0] += 1000
@@ -75,7 +78,7 @@ def test_timm_onnx_and_stored_embeddings_give_one_table(audit, tmp_path, monkeyp
     both = audit(*sets, "--model", timm_file, "--model", glad, out="both")
     assert both.results.groupby("model").size().to_dict() == {"glad": 4, "timm": 4}
     accuracy = pd.read_csv(both.out / "differences.csv").iloc[0]
-    assert accuracy["estimate"] == pytest.approx(0.5 - in_hand.accuracy.overall)
+    assert accuracy["estimate"] == pytest.approx(0.5 - from_module.accuracy.overall)
 
     labels = sets[1] / "labels.csv"
     pd.read_csv(labels).drop(columns="expression").to_csv(labels, index=False)

@@ -1,6 +1,6 @@
 """How well the model recognises the test set, and the signs that it was set up wrongly."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -72,23 +72,23 @@ def measure_accuracy(test: Manifest, mapping: Mapping[str, str], *, from_table: 
     predicted = test.table["prediction"].map(classes).astype("string").fillna(NO_PREDICTION)
     confusion = truth.groupby([truth, predicted]).size().unstack(fill_value=0)
     never = list(confusion.index.difference(confusion.columns))
-    foreign = sorted(set(classes.values()) - set(confusion.index))
-    if len(never) == len(confusion):
-        return Accuracy(pd.DataFrame(), (_unmatched(never, foreign, "Accuracy and DEO were not computed"),))
     # The true expressions come first and in the order of the rows, so that the diagonal holds the hits.
     others = sorted(confusion.columns.difference(confusion.index), key=lambda name: name == NO_PREDICTION)
     confusion = confusion.reindex(columns=[*confusion.index, *others], fill_value=0)
-    accuracy = Accuracy(confusion.rename_axis(columns="prediction"))
-
-    def faults() -> Iterator[Fault | None]:
-        if never:
-            missed = counted(int(confusion.loc[never].to_numpy().sum()), "image")
-            yield _unmatched(never, foreign, f"{missed} can only count as missed")
-        # Which foreign name stands for which expression is for the user to say, and not for the answers.
-        renamed = bool(foreign) and not set(never) <= set(classes.values())
-        yield (None if renamed else _wrong_order(accuracy, from_table)) or _near_chance(accuracy, from_table)
-
-    return Accuracy(accuracy.confusion, tuple(filter(None, faults())))
+    accuracy, faults = Accuracy(confusion.rename_axis(columns="prediction")), []
+    foreign, none_match = sorted(set(classes.values()) - set(confusion.index)), len(never) == len(confusion)
+    if never:
+        missed = f"{counted(int(confusion.loc[never].to_numpy().sum()), 'image')} can only count as missed"
+        faults.append(
+            _unmatched(never, foreign, "Accuracy and DEO were not computed" if none_match else missed)
+        )
+    # Which foreign name stands for which expression is for the user to say, and not for the answers.
+    may_be_renamed = bool(foreign) and not set(never) <= set(classes.values())
+    if not may_be_renamed and (
+        fault := _wrong_order(accuracy, from_table) or _near_chance(accuracy, from_table)
+    ):
+        faults.append(fault)
+    return Accuracy(pd.DataFrame() if none_match else accuracy.confusion, tuple(faults))
 
 
 def _unmatched(never: list[str], foreign: list[str], effect: str) -> Fault:
