@@ -52,7 +52,7 @@ def faces(attribute: str, group: str, guessed: bool = False) -> str:
 
 def rate(row: Any) -> str:
     """What a row compares, such as "recall of “smile”"."""
-    return MEASURES[row.measure].rate.format(expression=row.expression)
+    return MEASURES[row.measure].rate.format(expression=row.expression, read_as=getattr(row, "read_as", ""))
 
 
 def comparison(row: Any, name_attribute: bool = False) -> str:
@@ -63,7 +63,13 @@ def by_how_much(row: Any, amount: str, guessed: bool = False) -> str:
     """What the model does, in its measure's own wording."""
     worse_off, than = (faces(row.attribute, group, guessed) for group in (row.group, row.reference))
     wording = MEASURES[row.measure].wording
-    return wording.format(expression=row.expression, size=amount, worse_off=worse_off, than=than)
+    return wording.format(
+        expression=row.expression,
+        read_as=getattr(row, "read_as", ""),
+        size=amount,
+        worse_off=worse_off,
+        than=than,
+    )
 
 
 def error_rates(row: Any) -> str:
