@@ -141,6 +141,7 @@
   shows: Real faces (recorded)
   points:
     - Bias was planted in models of real faces, so each true gap is known.
+    - For age and race, the expressions are model-labelled.
     - Each panel is one way to measure it. Which would you trust?
 
 - title: So, can you measure bias without labels?
