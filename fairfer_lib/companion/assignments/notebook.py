@@ -18,14 +18,13 @@ from fairfer_lib.companion.book.chapters import find_chapter, read_chapter, titl
 from fairfer_lib.companion.checks import answer_key
 
 KINDS = {"By hand": by_hand, "In code": in_code, "Judgement": judgement}
-INSTRUCTIONS = (
-    "Read chapter {number} and try its exercises first. These questions are new, so the book's answers do "
-    "not "
-    "fit them.\n\nPut each answer in place of `raise NotImplementedError()`. Give numbers as shares and not "
-    "as percentages, either as a formula or to three significant figures. A function is given NumPy arrays. "
-    "The cell below an answer checks only its form, or one example; more tests are run when it is marked. "
-    "Do not delete or copy the cells that you were given, and keep this file's name."
-)
+INSTRUCTIONS = """\
+Read chapter {number} and try its exercises first. These questions are new, so the book's answers do not fit.
+
+- Put each answer in place of `raise NotImplementedError()`, under the name that its cell shows.
+- Give a number as a formula, or to three significant figures. A rate is a share, and not a percentage.
+- The cell below an answer checks only its form, or one example. More tests are run when it is marked.
+- Do not delete or copy the cells that you were given, and keep this file's name."""
 SETUP = f"""import warnings
 {IMPORTS}
 
@@ -133,7 +132,7 @@ def _tests(question: Question) -> str:
     elif isinstance(answers[0], list):
         cases = judgement.CASES
         visible = (
-            f'assert {name} and set({name}) <= set(range(1, {cases + 1})), "List numbers from 1 to {cases}."'
+            f'assert set() < set({name}) <= set(range(1, {cases + 1})), "List numbers from 1 to {cases}."'
         )
         hidden = [f"assert sorted(set({name})) == {answers[0]}"]
     else:
@@ -143,4 +142,6 @@ def _tests(question: Question) -> str:
 
 def _near(expression: str, answer: Any) -> str:
     rounded = np.round(answer, 7).tolist()
-    return f"np.testing.assert_allclose({expression}, {rounded}, rtol={TOLERANCE}, atol=1e-6)"
+    return (
+        f"result = {expression}\nnp.testing.assert_allclose(result, {rounded}, rtol={TOLERANCE}, atol=1e-6)"
+    )

@@ -59,7 +59,8 @@ class Question:
 
     def expressions(self) -> list[str]:
         """The code whose values are marked."""
-        return [f"{self.name}({', '.join(map(_as_code, trial))})" for trial in self.trials] or [self.name]
+        arguments = ("".join(f"\n    {_as_code(each)}," for each in trial) for trial in self.trials)
+        return [f"{self.name}({each}\n)" for each in arguments] or [self.name]
 
     def answers(self) -> list[Any]:
         """The value of each of the ``expressions``, by the solution."""
