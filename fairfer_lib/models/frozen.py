@@ -71,21 +71,21 @@ class FrozenStages(torch.nn.Module):
         kind = pixels.device.type
         precision = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else pixels.dtype
         # With the layout, so that a trial of which layouts work is not answered for one by the other.
-        folder = fingerprint(self.identity, str(precision), list(pixels.shape[1:]), pixels.is_contiguous())
-        keys = self._keys(pixels)
-        outputs = [self.store.read(folder, key, precision) for key in keys]
+        form = fingerprint(str(precision), list(pixels.shape[1:]), pixels.is_contiguous())
+        keys = [f"{form}-{name}" for name in self._names(pixels)]
+        outputs = [self.store.read(self.identity, key, precision) for key in keys]
         missing = [row for row, output in enumerate(outputs) if output is None]
         on_cpu = math.ceil(torch.get_num_threads() * PIXELS_PER_CORE / pixels[0, 0].numel())
         at_once = on_cpu if kind == "cpu" else len(pixels)
         for rows in (missing[start : start + at_once] for start in range(0, len(missing), at_once)):
             for row, output in zip(rows, self.stages(pixels[rows]).to("cpu", precision), strict=True):
                 outputs[row] = output
-                self.store.write(folder, keys[row], output)
+                self.store.write(self.identity, keys[row], output)
         return torch.stack([output.contiguous() for output in outputs if output is not None]).to(
             pixels.device
         )
 
-    def _keys(self, pixels: torch.Tensor) -> list[str]:
+    def _names(self, pixels: torch.Tensor) -> list[str]:
         """Pictures are named by their bytes, since the last bit of a normalised value can vary."""
         levels = pixels.permute(0, 2, 3, 1) * self.scale.to(pixels.device) + self.offset.to(pixels.device)
         pictures = levels.round_().to(torch.uint8).contiguous().cpu().numpy()
@@ -149,10 +149,8 @@ class OutputStore:
 
 
 def _last_use_and_size(folder: Path) -> tuple[float, int, Path]:
-    """All of a folder's files have one size."""
     with suppress(OSError):  # Another process may be removing it.
-        if files := list(folder.glob("*.npz")):
-            return folder.stat().st_mtime, len(files) * max(file.stat().st_size for file in files[:8]), folder
+        return folder.stat().st_mtime, sum(file.stat().st_size for file in folder.glob("*.npz")), folder
     return 0, 0, folder
 
 

@@ -154,6 +154,11 @@ def test_a_full_or_damaged_store_changes_no_weight(images, publisher, empty_cach
     torch.testing.assert_close(again(), expected, atol=1e-3, rtol=0)
     assert bound / 2 < sum(file.stat().st_size for file in empty_cache.glob("frozen/*/*/*")) <= bound
 
+    # Embedding tries the network on other pictures, which must not push its own outputs out.
+    kept = set(empty_cache.glob("frozen/*/*/*"))
+    embed(images, spec)
+    assert set(empty_cache.glob("frozen/*/*/*")) == kept
+
 
 def test_room_is_made_by_removing_the_network_that_was_used_longest_ago(monkeypatch):
     output = torch.arange(5000).to(torch.bfloat16)

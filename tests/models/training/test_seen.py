@@ -30,7 +30,7 @@ SAVED_AGAIN = {
 @pytest.fixture
 def faces():
     """Drawn faces, which are more like each other than photographs are."""
-    return Manifest(drawn_set("seen", 120).table[["path", "expression", "ears"]])
+    return Manifest(drawn_set("seen", 120).table[["path", "expression", "ears"]].rename(columns={"ears": "group"}))
 
 
 @pytest.fixture
