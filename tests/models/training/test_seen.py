@@ -30,7 +30,7 @@ SAVED_AGAIN = {
 @pytest.fixture
 def faces():
     """Drawn faces, which are more like each other than photographs are."""
-    return Manifest(drawn_set("seen", 120).table[["path", "expression", "ears"]].rename(columns={"ears": "group"}))
+    return Manifest(drawn_set("seen", 120).table[["path", "expression", "ears"]])
 
 
 @pytest.fixture
@@ -52,13 +52,13 @@ def test_copies_are_left_out_of_an_audit_of_the_images_or_of_their_table(faces, 
     with_copies(faces, tmp_path).to_csv(labels := tmp_path / "test.csv", index=False)
     model_file, stored = learnt.checkpoint.with_name("model.yml"), tmp_path / "test.parquet"
     assert main(["embed", str(labels), "--model", str(model_file), "--out", str(stored)]) == 0
-    for audit in Audit(labels, model=model_file), Audit(stored):
+    for audit in Audit(labels, model=model_file, attributes=["ears"]), Audit(stored, attributes=["ears"]):
         assert audit.test.table["path"].tolist() == faces.table["path"][60:].tolist()
         assert "Left out 5 test images that the model was trained on." in audit.test.notes
 
     pd.read_csv(labels)[:8].to_csv(labels, index=False)
     with pytest.raises(InputError, match="trained on 5 of the 8 test images"):
-        Audit(labels, model=model_file)
+        Audit(labels, model=model_file, attributes=["ears"])
 
 
 def test_a_file_that_changes_is_looked_at_again(faces, learnt, tmp_path):

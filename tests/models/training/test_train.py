@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -188,14 +189,15 @@ def test_only_the_training_split_is_learnt_from_and_none_of_it_is_audited(images
     images.table.to_csv(labels := tmp_path / "labels.csv", index=False)
     model_file, stored = spec.checkpoint.with_name("model.yml"), tmp_path / "all.parquet"
     assert main(["embed", str(labels), "--model", str(model_file), "--out", str(stored)]) == 0
-    other = Audit(labels, model=tmp_path / "model.yml")
-    compared = Audit.compare({"other": other, "own": Audit(labels, model=model_file)}).audits.values()
-    for audit in Audit(stored), other.with_model(model_file), *compared:
+    audit_of = partial(Audit, attributes=["home"])
+    other = audit_of(labels, model=tmp_path / "model.yml")
+    compared = Audit.compare({"other": other, "own": audit_of(labels, model=model_file)}).audits.values()
+    for audit in audit_of(stored), other.with_model(model_file), *compared:
         assert audit.test.table["path"].tolist() == images.table["path"][30:47].tolist()
         assert "Left out 1 test image that the model was trained on." in audit.test.notes
     for test, model in (labels, model_file), (stored, None):
         with pytest.raises(InputError, match="trained on 24 of the 24 test images"):
-            Audit(test, model=model, split="train")
+            audit_of(test, model=model, split="train")
 
 
 def test_each_class_weighs_the_same(images):
