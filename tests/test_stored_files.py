@@ -29,7 +29,7 @@ from fairfer_lib.companion.capstone.case import Case
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.run import Study
-from tests.shaded_faces import TRUTH, write_faces
+from tests.shaded_faces import TRUTH, WITH_BLANKS, write_faces
 
 # The corrected rule, and all that rests on it, was wrong in 0dedfcf.
 UNCHANGED = ["measure", "attribute", "probe", "expression", "reference", "group", "estimate"]
@@ -163,6 +163,7 @@ def test_an_answer_that_was_handed_in_is_marked(stored_by):
     [
         ("8fe7769", "test.parquet", "probe.parquet", False, [50, 30]),
         ("a942cb0", "table.csv", None, False, [60, 30]),
+        ("a942cb0", "table.csv", None, True, [60, 30]),
     ],
 )
 def test_rounds_of_labels_go_on(stored_by, another_round, release, test, probe, sort, earlier):
@@ -178,6 +179,19 @@ def test_rounds_of_labels_go_on(stored_by, another_round, release, test, probe, 
     gap = audit.conclusions[0]["gaps"][0]
     assert gap["worse_off"] == "male" and gap["low"] < 0.55 < gap["high"]
     assert "chosen with other" not in audit.summary()
+
+
+def test_labels_that_were_chosen_without_the_blanks_do_not_stand_for_them(stored_by, another_round):
+    stored_by("a942cb0")
+    WITH_BLANKS.drop(columns="gender").to_csv("blanks.csv", index=False)
+
+    def conclusion(answers):
+        return Audit("blanks.csv", answers=answers, tolerance=15).conclusions[0]
+
+    before = conclusion("labels_with_blanks/sheet-1.csv")
+    assert before["largest_possible"] > 0.4 and before["decision"] == "undecided"
+    after = conclusion(another_round("--test blanks.csv --out labels_with_blanks", 150)[1])
+    assert after["decision"] == "fail" and after["deciding_gap"]["worse_off"] == "female"
 
 
 def test_labels_of_rows_that_have_no_paths_go_on(stored_by, another_round):

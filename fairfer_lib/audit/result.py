@@ -14,19 +14,18 @@ from fairfer_lib._utils.errors import UnavailableError
 from fairfer_lib.audit.conclusion import CONFIRMED, FAIL, NO_GAP, PASS, UNDECIDED, Conclusion
 from fairfer_lib.audit.decide import conclude
 from fairfer_lib.audit.measures import cautions
-from fairfer_lib.audit.measures.accuracy import NO_PREDICTION, Accuracy
+from fairfer_lib.audit.measures.accuracy import Accuracy
 from fairfer_lib.audit.measures.differences import differences
-from fairfer_lib.audit.measures.groups import Groups
+from fairfer_lib.audit.measures.errors import Errors
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.options import AuditOptions
-from fairfer_lib.audit.measures.registry import MEASURES, Measures
+from fairfer_lib.audit.measures.registry import Measures
 from fairfer_lib.audit.measures.rows import stacked
 from fairfer_lib.audit.measures.views import ordered, require_images
-from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 
 GAP = ["attribute", "measure", "expression", "reference", "group"]
-EXAMPLES = 16
+_TURNED = {"reference": "group", "group": "reference"}
 
 
 class Invocation(NamedTuple):
@@ -37,51 +36,16 @@ class Invocation(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Errors:
-    """Misread faces by ``group``, true ``expression``, ``prediction`` and the model's ``own`` class.
-
-    ``counts`` has the labelled ``faces`` of each kind, and their weighted ``share`` of the group's faces of
-    that expression. ``examples`` has the ``picture`` of a few, in random order, if the set gives paths.
-    """
-
-    counts: pd.DataFrame
-    examples: pd.DataFrame
-
-    @classmethod
-    def of(cls, groups: Groups) -> Self:
-        inputs, attribute = groups.inputs, groups.attribute
-        test, kind = inputs.model.test.table, ["group", "expression", "prediction", "own"]
-        own, weights = inputs.model.unmapped.table["prediction"], groups.weights
-        faces = test[kind[1:3]].assign(group=test[attribute], own=own, weight=weights)
-        faces = (
-            faces.astype({"prediction": "string", "own": "string"})
-            .fillna(dict.fromkeys(kind[2:], NO_PREDICTION))
-            .dropna()
-        )
-        counts = faces.groupby(kind)["weight"].agg(faces="size", share="sum").reset_index()
-        counts["share"] /= counts.groupby(kind[:2])["share"].transform("sum")
-        few = faces[:0].assign(picture=None)
-        if "path" in test:
-            wrong = faces[(faces["expression"] != faces["prediction"]) & test["path"].notna()[faces.index]]
-            few = wrong.sample(frac=1, random_state=np.random.default_rng(inputs.options.seed))
-            few = few.groupby(kind).head(EXAMPLES)
-            few = few.assign(picture=pd.Series(pictures_in(test.loc[few.index]), few.index, object))
-        return cls(counts[counts["expression"] != counts["prediction"]], few)
-
-    def behind(self, gap: Any, *groups: str, examples: bool = False) -> pd.DataFrame:
-        """Those of these groups that a gap is made of."""
-        rows, column = self.examples if examples else self.counts, MEASURES[gap.measure].errors_by
-        return rows[rows["group"].isin(groups) & (rows[column] == gap.expression if column else True)]
-
-
-@dataclass(frozen=True)
 class SetSummary:
     """``counts`` has a table for each attribute: images by group and by expression, where that is known.
 
-    ``expressions_from`` is a key of ``PROBE_LABELS``, or empty.
+    ``subjects`` counts an image that names none as one. ``expressions_from`` is a key of ``PROBE_LABELS``, or
+    empty.
     """
 
     name: str
+    images: int
+    subjects: int
     counts: dict[str, pd.DataFrame]
     provenance: dict[str, str]
     expressions_from: str = ""
@@ -135,6 +99,11 @@ class ModelResult:
         gaps = self.measures.gaps
         return {attribute: gaps[attribute].groups.recalls for attribute in gaps.measurable}
 
+    def is_weighted(self, attribute: str) -> bool:
+        """Whether labels stand for other faces too, so that their counts do not give the rates."""
+        gaps = self.measures.gaps
+        return attribute in gaps.measurable and gaps[attribute].groups.sample.at_random.is_sample
+
     @cached_property
     def errors(self) -> dict[str, Errors]:
         """For each attribute with a confirmed gap."""
@@ -162,7 +131,7 @@ class ModelResult:
         by_group = {
             each: _counts(test.table[each], test.table["expression"]) for each in self.inputs.labelled
         }
-        return SetSummary(self.inputs.sets.test_name, by_group, _provenance(test), "data")
+        return SetSummary(self.inputs.sets.test_name, *_size(test), by_group, _provenance(test), "data")
 
     @cached_property
     def probes(self) -> list[SetSummary]:
@@ -247,6 +216,7 @@ class Result:
         """Each gap that any conclusion lists, in every model, with its ``status`` there.
 
         ``rank`` numbers the gaps: first those ``confirmed_in_any`` model, and the largest first in each kind.
+        ``too_few_to_confirm`` marks an interval that excludes zero, and confirms nothing either way round.
         """
         listed = pd.concat([each.measured for each in self.conclusions], ignore_index=True)
         listed = listed.sort_values(["significant", "estimate"], ascending=False, kind="stable")
@@ -258,17 +228,30 @@ class Result:
         ].drop_duplicates(GAP)
         listed = listed[GAP].assign(rank=range(len(listed)), confirmed_in_any=listed["significant"])
         rows = listed.merge(self.pairs).sort_values("rank", kind="stable", ignore_index=True)
+        turned = self.pairs[self.pairs["significant"]].rename(columns=_TURNED)[["model", *GAP]]
+        in_reverse = rows[["model", *GAP]].merge(turned, "left", indicator=True)["_merge"] == "both"
+        excludes_zero = (rows["simultaneous_low"] > 0) | (rows["simultaneous_high"] < 0)
+        too_few = excludes_zero & ~rows["significant"] & ~in_reverse
         statuses = {
             CONFIRMED: rows["significant"],
-            "too few faces": ~rows["judged"],
-            "confirmed in reverse": rows["simultaneous_high"] < 0,
+            "confirmed in reverse": in_reverse,
+            "too few faces": too_few | ~rows["judged"],
         }
-        return rows.assign(status=np.select(list(statuses.values()), list(statuses), NO_GAP))
+        status = np.select(list(statuses.values()), list(statuses), NO_GAP)
+        return rows.assign(status=status, too_few_to_confirm=too_few)
 
     @cached_property
     def differences(self) -> pd.DataFrame:
         """Each later model's from the first."""
         return differences({model.name: model.measures.gaps for model in self.models})
+
+    @property
+    def confirmed_differences(self) -> pd.DataFrame:
+        """Those in a gap that is confirmed in any model, with its ``rank``."""
+        ranks = self.gaps.loc[self.gaps["confirmed_in_any"], [*GAP, "rank"]].drop_duplicates()
+        return ranks.merge(
+            self.differences.dropna(subset="simultaneous_low").astype(dict.fromkeys(GAP, object))
+        )
 
 
 def _worst(conclusions: list[Conclusion]) -> str | None:
@@ -283,6 +266,11 @@ def _counts(rows: pd.Series, columns: pd.Series) -> pd.DataFrame:
     return pd.DataFrame(table.to_numpy(), list(map(str, table.index)), list(map(str, table.columns)))
 
 
+def _size(images: Manifest) -> tuple[int, int]:
+    subjects = images.table.get("subject", pd.Series())
+    return len(images), len(images) - int(subjects.count()) + subjects.nunique()
+
+
 def _probe_summary(inputs: Inputs, probe: str) -> SetSummary:
     images = inputs.model.view(probe).images
     source, shown = "", pd.Series("all images", images.table.index)
@@ -290,7 +278,7 @@ def _probe_summary(inputs: Inputs, probe: str) -> SetSummary:
         with suppress(UnavailableError):
             source, shown = inputs.probe_expressions(probe)
     counts = {each: _counts(images.table[each], shown) for each in inputs.compared(probe)}
-    return SetSummary(probe, counts, _provenance(images), source)
+    return SetSummary(probe, *_size(images), counts, _provenance(images), source)
 
 
 def _provenance(images: Manifest) -> dict[str, str]:

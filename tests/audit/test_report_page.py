@@ -1,3 +1,8 @@
+import re
+import shutil
+import subprocess
+from collections import Counter
+
 import pytest
 
 from tests.companion.book import geometry
@@ -37,3 +42,25 @@ def test_charts_fit_with_no_outside_request(awkward, browser, width):
         page.get_by_text("Save SVG").first.click()
     assert "Gaps between groups" in saved.value.path().read_text("utf-8")
     assert ([each for each in requests if not each.startswith("blob:")], errors) == ([address], [])
+    if width < 400:
+        row = page.locator("tr", has_text="=1+1 against").first
+        row.evaluate("row => row.closest('.fairfer-table').scrollLeft = 1000")
+        assert (
+            "against" in row.locator("td").first.inner_text()
+            and row.locator("td").first.bounding_box()["x"] > 0
+        )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on PATH")
+def test_paper_has_every_cell_of_every_table_whole(awkward, browser, tmp_path):
+    page = browser.new_page(offline=True)
+    page.goto((awkward.out / "report.html").as_uri())
+    geometry.settle(page)
+    folded = page.locator("details:not([open])").count()
+    page.pdf(path=tmp_path / "report.pdf", format="A4")
+    printed = subprocess.check_output(["pdftotext", "-raw", tmp_path / "report.pdf", "-"], text=True)
+    number = re.compile(r"\d+\.\d+")
+    in_tables = Counter(number.findall(" ".join(cell.get_text(" ") for cell in awkward.page("td"))))
+    assert in_tables.total() > 50 and not in_tables - Counter(number.findall(printed))
+    assert page.locator("details:not([open])").count() == folded > 5

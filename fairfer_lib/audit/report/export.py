@@ -10,14 +10,19 @@ import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
-from fairfer_lib._utils.wording import sentence
+from fairfer_lib._utils.wording import counted, listed, sentence
 from fairfer_lib.audit.report import charts, markup
 from fairfer_lib.audit.report.phrases import interval, points, rate
-from fairfer_lib.audit.result import Result
-from fairfer_lib.audit.stats.group_rates import RECALL
+from fairfer_lib.audit.result import GAP, Result
+from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL, RECALL
 
 _FORMATS: dict[str, dict[str, int]] = {"pdf": {}, "svg": {}, "png": {"scale": 3}}
 MODELS_IN_A_COLUMN = 3
+_MARKS = {
+    "†": "Confirmed against another group.",
+    "‡": "The gap that decides.",
+    "§": "Not confirmed, as the better-off group is too small.",
+}
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#{}"}
     # Brackets and stars would be read as options of the \\ that ends the row above.
@@ -31,6 +36,8 @@ _LATEX = str.maketrans(
         "|": r"\textbar{}",
         "_": r"\_\allowbreak{}",
         "†": r"\dag{}",
+        "‡": r"\ddag{}",
+        "§": r"\S{}",
         "−": "$-$",
         "±": r"$\pm$",
         "≤": r"$\le$",
@@ -72,29 +79,47 @@ def save_chart(chart: Any, path: str | Path) -> None:
 def paper_table(result: Result) -> tuple[list[list[str]], str]:
     """Rows of cells, of which the first names the columns and a row of one is a heading; and a note.
 
-    It has every recall, and the other rates in which a gap is confirmed.
+    It has every recall, and the other rates in which a gap is confirmed or decides.
     """
     models, several = result.models, len(result.models) > 1
     columns = [model.name for model in models] if several else ["Rate", f"Gap ({result.level} interval)"]
     accuracy = [points(each.accuracy.overall, 1) if each.accuracy.images else "–" for each in models]
     scored = max(model.accuracy.images for model in models)
     rows = [["", "n", *columns], ["Accuracy", f"{scored:,}", *accuracy, *[""] * (not several)]]
-    for _, pairs in result.pairs.groupby(["attribute", "measure", "expression"], sort=False):
+    averages = False
+    for _, pairs in result.pairs.groupby(GAP[:-2], sort=False):
         first = next(pairs.itertuples())
-        if pairs["significant"].any() or (first.measure == RECALL and pairs["estimate"].notna().any()):
+        singled_out = (pairs["significant"] | pairs["deciding"]).any()
+        if singled_out or (first.measure == RECALL and pairs["estimate"].notna().any()):
             rows += [[f"{sentence(first.attribute)}: {rate(first)}"], *_groups(pairs, result)]
+            averages |= first.measure in (MEAN_RECALL, FALSE_POSITIVE)
     cells = "Rates in per cent and, in brackets, gaps" if several else "Rates are in per cent, and gaps"
     note = (
         f"{cells} in points: how much worse off a group is than the reference. n counts labelled faces. "
         f"*Confirmed at {result.options.alpha:g}, corrected for all comparisons"
         + ("." if several else ", as the intervals are.")
     )
-    elsewhere = any("†" in cell for row in rows[1:] for cell in row[2:])
-    return rows, note + " †Confirmed against another group." * elsewhere
+    marks = "".join(cell for row in rows[1:] for cell in row[2:])
+    legend = [f"{mark}{meaning}" for mark, meaning in _MARKS.items() if mark in marks]
+    return rows, " ".join([note, *legend, *_weighting(result, averages)])
+
+
+def _weighting(result: Result, averages: bool) -> Iterator[str]:
+    """Why n does not give a rate, or its interval."""
+    first = result.models[0]
+    if weighted := [name for name in result.attributes if first.is_weighted(name)]:
+        yield f"Rates by {listed(weighted)} are weighted back from the labelled faces to all."
+    if averages:
+        yield "A rate over several expressions gives each the same weight."
+    if first.test.subjects < first.test.images:
+        yield f"The tests allow for the faces being of {counted(first.test.subjects, 'subject')}."
 
 
 def _groups(pairs: pd.DataFrame, result: Result) -> Iterator[list[str]]:
-    """One rate's rows. The reference is the group that is best off on average over the models."""
+    """One rate's rows. The reference is the group that is best off on average over the models.
+
+    A gap that decides against another group has a row of its own.
+    """
     eligible = pairs[pairs["eligible"] | pairs["significant"]].dropna(subset="estimate")
     reference = (eligible if len(eligible) else pairs).groupby("reference")["estimate"].mean().idxmax()
     pair = {(row.model, row.reference, row.group): row for row in pairs.itertuples()}
@@ -102,23 +127,36 @@ def _groups(pairs: pd.DataFrame, result: Result) -> Iterator[list[str]]:
     worse_off = {(model, group) for (model, _, group), row in pair.items() if row.significant}
     several = len(result.models) > 1
 
-    def cells(model: str, group: str) -> list[str]:
+    def marks(model: str, group: str, than: str) -> str:
+        row = pair.get((model, than, group))
+        if row and (row.significant or pair[model, group, than].significant):
+            mark = "*"
+        elif row and not several and (row.simultaneous_low > 0 or row.simultaneous_high < 0):
+            mark = "§"
+        else:
+            mark = "†" * ((model, group) in worse_off)
+        return mark + "‡" * bool(row and row.deciding)
+
+    def cells(model: str, group: str, than: str) -> list[str]:
         if pd.isna(level := rates.get((model, group))):
             return ["–"] * (1 if several else 2)
-        gap, row = "ref.", pair.get((model, reference, group))
-        starred = row and (row.significant or pair[model, group, reference].significant)
-        if group != reference:
-            gap = points(row.estimate, 1) if row and pd.notna(row.estimate) else "–"
-        gap += "*" if starred else "†" * ((model, group) in worse_off)
+        row = pair.get((model, than, group))
+        known = row and pd.notna(row.estimate)
+        gap = ("ref." if group == than else points(row.estimate, 1) if known else "–") + marks(
+            model, group, than
+        )
         if several:
             return [f"{points(level, 1)} ({gap})"]
-        if row and pd.notna(row.estimate):
+        if known:
             gap += f" ({interval(row.simultaneous_low, row.simultaneous_high, 1)})"
         return [points(level, 1), gap]
 
     counts = pairs.groupby("group")["n_group"].max()
-    for group in pairs["reference"].unique():
-        yield [group, f"{counts[group]:,.0f}", *(c for m in result.models for c in cells(m.name, group))]
+    compared = [(group, reference) for group in pairs["reference"].unique()]
+    compared += pairs.loc[pairs["deciding"], ["group", "reference"]].itertuples(index=False, name=None)
+    for group, than in dict.fromkeys(compared):
+        name = group if than == reference else f"{group} against {than}"
+        yield [name, f"{counts[group]:,.0f}", *(c for m in result.models for c in cells(m.name, group, than))]
 
 
 def as_latex(rows: list[list[str]], note: str) -> str:

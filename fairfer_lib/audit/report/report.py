@@ -5,7 +5,8 @@ import logging
 import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,16 +15,16 @@ import jinja2
 from markupsafe import Markup, escape
 
 from fairfer_lib import __version__
-from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.wording import counted, sentence
 from fairfer_lib.audit.measures.controls import CONTROLS
 from fairfer_lib.audit.measures.inputs import PROBE_LABELS
 from fairfer_lib.audit.measures.rows import stacked
-from fairfer_lib.audit.report import answer, charts, export, findings, markup, phrases
+from fairfer_lib.audit.report import answer, charts, export, findings, markup, misreadings, phrases
 from fairfer_lib.audit.report.colours import STATUSES, Palette
 from fairfer_lib.audit.report.report_charts import report_charts
-from fairfer_lib.audit.result import EXAMPLES, ModelResult, Result
+from fairfer_lib.audit.result import Result
+from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL
 from fairfer_lib.core.inputs import MIN_SUBJECTS
 from fairfer_lib.core.table import COLUMNS
 from fairfer_lib.data.tables import write_csv
@@ -32,7 +33,6 @@ FILES = ["report.html", "conclusion.json", "results.csv", "table.csv", "gaps.md"
 CONCLUSION_VERSION = 1
 # Named and not linked: the report travels without the book.
 REPAIR_CHAPTER = "When must DiA and DEO agree?"
-THUMBNAIL_SIDE = 128
 
 
 @contextmanager
@@ -47,7 +47,9 @@ def report_writer(out: Path, faces: bool = False) -> Iterator[Callable[[Result],
 
         def write(result: Result) -> None:
             _write_tables(result, folder)
-            page = _template().render(result=result, faces=faces, **_charts(result, script))
+            page = _template().render(
+                result=result, faces=faces, today=date.today(), **_charts(result, script)
+            )
             (folder / "report.html").write_text(page, encoding="utf-8")
 
         yield write
@@ -85,17 +87,6 @@ def _charts(result: Result, script: Future[str]) -> dict[str, Any]:
         return {"charts": {}, "script": "", "failure": failure}
 
 
-def _gallery(model: ModelResult, gap: Any) -> list[tuple[Any, str]]:
-    """Some of the worse-off group's misread faces, each with its picture if the file can be read."""
-    errors, shown = model.errors[gap.attribute], []
-    for face in errors.behind(gap, gap.group, examples=True).head(EXAMPLES).itertuples():
-        picture = ""
-        with suppress(OSError, InputError):
-            picture = markup.thumbnail(face.picture.load(), THUMBNAIL_SIDE)
-        shown.append((face, picture))
-    return shown
-
-
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
@@ -115,7 +106,8 @@ def _template() -> jinja2.Template:
         "answer": answer,
         "findings": findings,
         "phrases": phrases,
-        "gallery": _gallery,
+        "misreadings": misreadings,
+        "averages": (MEAN_RECALL, FALSE_POSITIVE),
         "chapter": REPAIR_CHAPTER,
         "colours": STATUSES,
         "controls": CONTROLS,

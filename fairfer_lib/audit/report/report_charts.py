@@ -17,8 +17,8 @@ from fairfer_lib.audit.result import Result
 from fairfer_lib.core.sample import shares
 
 Described = tuple[Any, str]
-# The conclusion's chart has room for about this many points, and more if they are confirmed.
-POINTS_CHARTED = 12
+# The conclusion's chart has room for about this many points, and for up to the second number if confirmed.
+POINTS_CHARTED, MOST_POINTS = 12, 40
 # The controls that keep the audited model's scale and all of the images, and so can share its axis.
 CHARTED = {NO_CONTROL: "as measured", **{name: CONTROLS[name].title for name in ("common_mix", "balanced")}}
 
@@ -47,14 +47,15 @@ def _conclusion(result: Result) -> Described | None:
     gaps, models = result.gaps.dropna(subset="estimate"), [model.name for model in result.models]
     if gaps.empty:
         return None
-    ranks, confirmed = gaps["rank"].unique(), gaps.loc[gaps["confirmed_in_any"], "rank"].nunique()
-    shown = ranks[: min(max(confirmed, POINTS_CHARTED // min(len(models), 2)), charts.MAX_ROWS)]
-    gaps = gaps[gaps["rank"].isin(shown)]
+    shown, which = _charted(gaps, len(models))
+    measured, confirmed = gaps["rank"].nunique(), gaps.loc[gaps["confirmed_in_any"], "rank"].nunique()
+    gaps = pd.concat([gaps[gaps["rank"] == rank] for rank in shown])
     numbers = {"estimate": "points", "simultaneous_low": "from", "simultaneous_high": "to"}
     rows = (gaps[list(numbers)] * 100).rename(columns=numbers)
     # Two attributes may both have a group called "other".
     rows["gap"] = [phrases.comparison(row, len(result.attributes) > 1) for row in gaps.itertuples()]
     rows = rows.join(gaps[["status", *["model"] * bool(models[1:])]])
+    rows["decides"] = gaps["deciding"].map({True: "yes", False: "no"})
     present = [status for status in STATUSES if status in set(rows["status"])]
     colours = alt.Scale(domain=present, range=[STATUSES[status] for status in present])
     lanes = alt.Axis(grid=True, ticks=False, labelPadding=8, tickBand="extent")
@@ -72,7 +73,7 @@ def _conclusion(result: Result) -> Described | None:
     axis = f"points worse off, with {result.level} intervals"
     layers = [alt.Chart(pd.DataFrame({"at": [0]})).mark_rule(color=GREY)]
     if result.tolerance:
-        axis += "; dashes mark the tolerance"
+        axis += "; dashes mark the tolerance, and a ring the gap that decides"
         limits = pd.DataFrame({"at": [-result.tolerance, result.tolerance]})
         layers.append(alt.Chart(limits).mark_rule(color=GREY, strokeDash=[4, 4]))
     layers = [layer.encode(x=alt.X("at:Q", title=axis)) for layer in layers] + [
@@ -81,13 +82,34 @@ def _conclusion(result: Result) -> Described | None:
             x=alt.X("points:Q", title=axis), shape=shape, tooltip=charts.tooltips(rows)
         ),
     ]
+    if gaps["deciding"].any():
+        rings = base.transform_filter(alt.datum.decides == "yes").mark_point(size=300, opacity=1)
+        layers.append(rings.encode(x=alt.X("points:Q", title=axis), color=alt.value(charts.INK)))
     title = f"Gaps between groups on {result.models[0].test.name}"
-    if len(shown) < len(ranks):
-        which = "the confirmed, then the largest" if 0 < confirmed < len(shown) else "the largest"
-        title += f": {len(shown)} of {len(ranks):,}, {which}{' confirmed' * (confirmed >= len(shown))}"
+    if len(shown) < measured:
+        title += f": {len(shown)} of the {measured:,} measured ({which})"
     height = len(shown) * (14 + 12 * len(models))
     chart = alt.layer(*layers).properties(width=charts.WIDTH * 0.85, height=height, title=title)
     return chart, f"{title}, with {counted(confirmed, 'confirmed gap')}. The tables of gaps have them all."
+
+
+def _charted(gaps: pd.DataFrame, n_models: int) -> tuple[list[int], str]:
+    """The ranks of the gaps that there is room for, in order, and how they were chosen."""
+    by_rank = gaps.assign(size=gaps["estimate"].abs()).groupby("rank")
+    each = by_rank.agg(
+        deciding=("deciding", "any"), confirmed=("confirmed_in_any", "any"), size=("size", "max")
+    )
+    each = each.sort_values(["deciding", "confirmed", "size"], ascending=False, kind="stable")
+    deciding, confirmed = each["deciding"], each["confirmed"] & ~each["deciding"]
+    room = min(max(POINTS_CHARTED // min(n_models, 2), confirmed.sum()), MOST_POINTS // max(n_models, 2))
+    # Those that decide are never cut, and they leave room for a few confirmed ones.
+    shown = each.index[: max(room, deciding.sum() + min(confirmed.sum(), room), 1)]
+    kinds = {
+        "those that decide": deciding,
+        "the confirmed" if confirmed[shown].sum() == confirmed.sum() else "the largest confirmed": confirmed,
+        "the largest either way": ~deciding & ~confirmed,
+    }
+    return list(shown), ", then ".join(kind for kind, among in kinds.items() if among[shown].any())
 
 
 def _effects(topic: findings.Topic) -> Described | None:
@@ -97,7 +119,7 @@ def _effects(topic: findings.Topic) -> Described | None:
     points = plain[["expression", "reference", "group"]].merge(
         topic.rows[topic.rows["control"].isin(CHARTED)]
     )
-    points = points.dropna(subset="ci_low")
+    points = points[points["ci_low"].notna() | (points["control"] == NO_CONTROL)]
     points = points.assign(comparison=charts.comparison_names, version=points["control"].map(CHARTED))
     chart = charts.dots(points, "estimate", "comparison", series="version", title="gap in cosine similarity")
     tested = topic.plain["estimate"].count()
