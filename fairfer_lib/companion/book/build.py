@@ -16,7 +16,7 @@ from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.startup import QUICKLY
 from fairfer_lib._utils.wording import counted
 from fairfer_lib.audit.report.markup import chart_script
-from fairfer_lib.companion import SOURCES
+from fairfer_lib.companion import SOURCES, slides
 from fairfer_lib.companion.book import kit
 from fairfer_lib.companion.book.chapters import chapter_names, find_chapter, read_chapter
 from fairfer_lib.companion.book.execute import Job, execute
@@ -45,6 +45,7 @@ def build_book(
     study = Study(parameters)
     expected = [
         "index.html",
+        *([] if student else [slides.FILE]),
         *(f"notebooks/{name}.{kind}" for name in chapter_names() for kind in ("html", "ipynb")),
         *([] if only else [f"{kit.NAME}.zip"]),
     ]
@@ -68,6 +69,8 @@ def build_book(
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
         if not only:
             kit.write_kit(notebooks, study, site, host and host.site)
+        if not student:
+            slides.write_slides(executed, site)
         (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
         shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)
