@@ -3,9 +3,13 @@
 import argparse
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.cli.inputs import add_inputs, as_typed, open_audits
+
+if TYPE_CHECKING:
+    from fairfer_lib.audit.front import Comparison
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,12 +32,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     ask = dict(map(_question, arguments.ask))
     folder = RoundsFolder.open(arguments.out, arguments.answers)
-    arguments.answers, questions = folder.answers, []
-    if ask and not arguments.attribute:
-        # The audit to come must not lose the attributes that have labels already.
-        arguments.attribute, questions = open_audits(arguments, ask=ask).labelled, list(ask)
-    arguments.attribute += [name for name in ask if name not in _columns(arguments.attribute)]
-    audits = open_audits(arguments, ask=ask)
+    arguments.answers = folder.answers
+    questions = [] if arguments.attribute else list(ask)
+    audits = _audits(arguments, ask)
     number = folder.next_round(_columns(audits.attributes))
     for why in folder.unread.values():
         print(f"Not read: {why}")
@@ -52,6 +53,18 @@ def run(arguments: argparse.Namespace) -> None:
     # An audit advises keeping the labels inside its own folder.
     out = arguments.out.parent if (arguments.out.parent / ".fairfer-audit.json").exists() else "audit"
     print(f"  fairfer audit {as_typed(arguments)} --out {shlex.quote(str(out))}")
+
+
+def _audits(arguments: argparse.Namespace, ask: dict[str, list[str]]) -> "Comparison":
+    """Those that the answers are for. What is asked about joins ``--attribute``, for the printed command."""
+    by_default = open_audits(arguments, ask=ask) if ask and not arguments.attribute else None
+    if by_default:
+        # The audit to come must not lose the attributes that have labels already.
+        arguments.attribute = by_default.labelled
+    arguments.attribute += [name for name in ask if name not in _columns(arguments.attribute)]
+    if by_default and by_default.attributes == arguments.attribute:
+        return by_default
+    return open_audits(arguments, ask=ask)
 
 
 def _columns(attributes: list[str]) -> list[str]:

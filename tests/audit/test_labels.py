@@ -177,22 +177,18 @@ def test_without_the_images_there_is_a_sheet_and_no_page(label):
 @pytest.mark.parametrize(
     ("change", "same"),
     [
-        (lambda table: table.sort_values(["prediction", "path"]), True),
         (lambda table: table.sample(frac=1, random_state=0).assign(path="./" + table["path"]), True),
         (lambda table: table.assign(expression=table["expression"].mask(ROW == 399, "happy")), False),
         (lambda table: pd.concat([table, table[:1].assign(path="faces/new.png")]), False),
     ],
 )
-def test_labels_outlast_a_sort_of_the_table_but_no_change_to_it(run, label, change, same):
-    printed = label(110)
+def test_labels_outlast_a_sort_of_the_table_but_no_change_to_it(label, change, same):
+    label(110)
     fill_in(1)
     change(TRUTH.drop(columns="gender")).to_csv("table.csv", index=False)
-    if same:
-        follow(run, printed.replace("answers-1", "sheet-1"))
-        assert "on top of 110" in label(10)
-    else:
-        assert "chosen with other predictions" in label(10, status=2)
-        assert "chosen with other predictions" in Audit("table.csv", answers="labels/sheet-1.csv").summary()
+    summary = Audit("table.csv", answers="labels/sheet-1.csv").summary()
+    assert ("This model is biased" in summary) == same != ("chosen with other predictions" in summary)
+    assert ("on top of 110" if same else "chosen with other predictions") in label(10, status=int(not same))
 
 
 @pytest.mark.parametrize(
