@@ -103,6 +103,11 @@ class StoredStudy(Study):
 
     @cached_property
     def sets(self) -> Sets:
+        """Without any test faces that the audit left out, as too like those that the model was trained on."""
+        return self._drawn.with_rows(np.delete(np.arange(len(self._drawn.test)), self.index["left out"]), {})
+
+    @cached_property
+    def _drawn(self) -> Sets:
         sets = Study(self.parameters.model_copy(update={"seed": self.index["seed"]})).sets
         if _labels_fingerprint(sets) != self.index["labels"]:
             raise InputError(
@@ -115,7 +120,7 @@ class StoredStudy(Study):
         self.images("test")
 
     def encoder(self, name: str) -> StoredEncoder:
-        return StoredEncoder(name, self.folder, _paths(self.sets))
+        return StoredEncoder(name, self.folder, _paths(self._drawn))
 
     @cached_property
     def model(self) -> Any:
@@ -160,8 +165,15 @@ def store_study(study: Study, planted_answers: pd.DataFrame, studies: Path) -> N
             study.pseudo_labels(probe).to_parquet(_pseudo_labels_file(folder, number))
     planted_answers.to_parquet(folder / PLANTED)
 
-    index = {"seed": study.options.seed, "labels": _labels_fingerprint(study.sets)}
-    (folder / INDEX).write_text(json.dumps(index | {"backbones": backbones, "retrained": list(retrained)}))
+    audited = test.table["path"].isin(study.audit().test.table["path"])
+    index = {
+        "seed": study.options.seed,
+        "labels": _labels_fingerprint(study.sets),
+        "left out": np.flatnonzero(~audited).tolist(),
+        "backbones": backbones,
+        "retrained": list(retrained),
+    }
+    (folder / INDEX).write_text(json.dumps(index))
     file = study.file.model_dump(mode="json", exclude_unset=True) | {"about": f"{study.file.about} {ABOUT}"}
     (studies / f"{NAME}.yml").write_text(yaml.safe_dump(file, sort_keys=False), encoding="utf-8")
 

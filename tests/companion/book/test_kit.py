@@ -85,8 +85,9 @@ def test_it_is_small_and_holds_no_solution(kit):
     hidden = [cell for name in chapter_names() for cell in read_chapter(name).cells if tagged(cell, "answer")]
     assert text.count("\ncheck(") == len(hidden) and not [cell for cell in hidden if cell.source in text]
     library = list((kit / "library").rglob("*"))
-    assert not [path for path in library if path.suffix == ".py" and b"def diagnose" in path.read_bytes()]
-    assert not [path for path in library if path.name == "assignments" or path.stem == "example_report"]
+    code = "".join(path.read_text(encoding="utf-8") for path in library if path.suffix == ".py")
+    assert "def diagnose" not in code and "audit_for_client" not in code
+    assert not [path for path in library if path.stem == "example_report"]
 
 
 def test_it_installs_the_light_distribution_and_nothing_newer_than_was_tested(kit):
