@@ -68,12 +68,12 @@ def build_book(
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
         if not only:
-            kit.write_kit(notebooks, study, site, host and host.site)
+            kit.write_kit(notebooks, study, site, host and host.site, fresh=fresh)
         if not student:
             slides.write_slides(executed, site)
         (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
-        shutil.copytree(_run_sphinx(source), site, dirs_exist_ok=True)
+        shutil.copytree(run_sphinx(source), site, dirs_exist_ok=True)
 
 
 def _executed(
@@ -107,7 +107,8 @@ def _copy_sources(source: Path, student: bool) -> Path:
     return source
 
 
-def _run_sphinx(source: Path) -> Path:
+def run_sphinx(source: Path) -> Path:
+    """Build the pages in ``source``, and return the site's folder. Any warning is a failure."""
     jupyter_book = [sys.executable, "-c", f"{QUICKLY}; from jupyter_book.cli.main import main; main()"]
     result = subprocess.run(
         [*jupyter_book, "build", str(source), "--warningiserror", "--keep-going", "--nitpick", "--quiet"],

@@ -12,9 +12,11 @@ from nbformat import NotebookNode
 
 from fairfer_lib.companion import NOTEBOOKS, RECORDED, SOURCES, STUDIES
 from fairfer_lib.companion.book.exercises import for_students
+from fairfer_lib.companion.book.reuse import KeptOutputs
 from fairfer_lib.companion.checks import KEY_CELL
 from fairfer_lib.companion.planted.pages import on_drawn_faces
 from fairfer_lib.companion.study.file import Parameters
+from fairfer_lib.companion.study.recorded import data_summary
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.companion.study.stored import store_study
 
@@ -27,23 +29,35 @@ SOLUTIONS = ("assignments", "model_answer.py", "example_report.*")
 LEFT_OUT = shutil.ignore_patterns("__pycache__", "_sources", *SOLUTIONS)
 
 
-def write_kit(notebooks: dict[str, NotebookNode], study: Study, site: Path, address: str | None) -> None:
-    """The embeddings are the study's if it draws its faces and trains its models, or else the default one's.
-
-    Those of real faces are personal data.
-    """
-    if not study.file.dials or study.file.model or study.file.probe_model:
-        study = Study(Parameters())
+def write_kit(
+    notebooks: dict[str, NotebookNode], study: Study, site: Path, address: str | None, *, fresh: bool = False
+) -> None:
+    """Write the kit's archive into ``site``. ``address`` is where the book is served, if that is known."""
     with tempfile.TemporaryDirectory() as temporary:
         kit = Path(temporary, NAME)
         _copy_library(library := kit / "library")
-        store_study(study, on_drawn_faces(study)[0], library / STUDIES.relative_to(SOURCES))
+        _store(study, library / STUDIES.relative_to(SOURCES), fresh)
         (kit / "requirements.txt").write_text(_requirements())
         readme = (SOURCES / "book" / "kit.md").read_text(encoding="utf-8")
         (kit / "README.md").write_text(re.sub(r"<p><a .*\n\n", "", readme), encoding="utf-8")
         for name, notebook in notebooks.items():
             nbformat.write(for_students(notebook, None, address, alone=False), kit / f"{name}.ipynb")
         shutil.make_archive(str(site / NAME), "zip", temporary, NAME)
+
+
+def _store(study: Study, studies: Path, fresh: bool) -> None:
+    """The study if it draws its faces and trains its models, and otherwise the default one.
+
+    Embeddings of real faces are personal data.
+    """
+    if not study.file.dials or study.file.model or study.file.probe_model:
+        study = Study(Parameters())
+
+    def write(folder: Path) -> None:
+        print("Storing the drawn study for the kit", flush=True)
+        store_study(study, on_drawn_faces(study)[0], folder)
+
+    KeptOutputs(study, data_summary(study)).copy_files("kit", write, studies, fresh=fresh)
 
 
 def _copy_library(library: Path) -> None:

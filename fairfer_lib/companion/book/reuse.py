@@ -3,13 +3,15 @@
 import json
 import os
 import platform
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
 import nbformat
+from filelock import FileLock
 from nbformat import NotebookNode
 
 from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
@@ -44,7 +46,7 @@ class KeptOutputs:
         if not path.exists():
             return None
         kept = json.loads(path.read_bytes())
-        if kept["key"] != self._key(notebook) or not kept["models"].items() <= _trained_models().items():
+        if not _holds(kept, self._key(notebook)):
             return None
         executed = deepcopy(notebook)
         for cell, outputs in zip(_code(executed), kept["outputs"], strict=True):
@@ -64,10 +66,29 @@ class KeptOutputs:
         with atomic_path(self._folder / f"{name}.json") as partial:
             partial.write_text(json.dumps(kept))
 
+    def copy_files(self, name: str, write: Callable[[Path], None], out: Path, *, fresh: bool = False) -> None:
+        """Put in ``out`` what ``write`` makes of the study in a folder, which is kept on the same terms."""
+        folder, record = self._folder / name, self._folder / f"{name}.json"
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._folder / f"{name}.lock"):
+            if fresh or not (record.exists() and _holds(json.loads(record.read_bytes()), self._inputs)):
+                record.unlink(missing_ok=True)
+                shutil.rmtree(folder)
+                folder.mkdir()
+                write(folder)
+                if _library() == self._library:
+                    with atomic_path(record) as partial:
+                        partial.write_text(json.dumps({"key": self._inputs, "models": _trained_models()}))
+            shutil.copytree(folder, out, dirs_exist_ok=True)
+
     def _key(self, notebook: NotebookNode) -> str:
         return fingerprint(
             self._inputs, [(cell.source, cell.metadata.get("tags", [])) for cell in _code(notebook)]
         )
+
+
+def _holds(kept: dict[str, Any], key: str) -> bool:
+    return kept["key"] == key and kept["models"].items() <= _trained_models().items()
 
 
 def _code(notebook: NotebookNode) -> list[NotebookNode]:

@@ -98,7 +98,7 @@ def test_a_dead_link_stops_the_build(tmp_path):
     (tmp_path / "_toc.yml").write_text("{format: jb-book, root: start}")
     (tmp_path / "start.md").write_text("# Start\n\n[a link](nowhere.md)\n")
     with pytest.raises(InputError, match=r"start\.md.*nowhere"):
-        build._run_sphinx(tmp_path)
+        build.run_sphinx(tmp_path)
 
 
 @pytest.mark.parametrize("key", ["model", "probe_model"])
@@ -117,6 +117,19 @@ def test_outputs_are_reused_until_a_models_weights_change(tmp_path, empty_cache,
     weights = tmp_path / key / "model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + bytes([1, 2, 3, 4]))
     assert not KeptOutputs(Study(parameters), []).find("02_dia", notebook)
+
+
+def test_a_studys_files_are_made_again_only_for_other_data_or_on_request(tmp_path, empty_cache):
+    study = Study(Parameters(overrides=SMALL_DRAWN))
+
+    def files(made, data, **options):
+        out = tmp_path / made
+        KeptOutputs(study, data).copy_files("kit", lambda folder: (folder / made).touch(), out, **options)
+        return [path.name for path in out.iterdir()]
+
+    assert files("first", []) == files("second", []) == ["first"]
+    assert files("third", [], fresh=True) == ["third"]
+    assert files("fourth", [{"fingerprint": "other"}]) == ["fourth"]
 
 
 @pytest.mark.parametrize("name", ["index.html", "notebooks/02_dia.ipynb", "fairfer-kit.zip"])
