@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -86,9 +86,9 @@ def deo_inputs(
     usual = rng.integers(n_expressions, size=n_subjects)[subjects]
     expressions = np.where(rng.random(n_images) < 0.6, usual, rng.integers(n_expressions, size=n_images))
     shared = rng.random(n_images) < (0.5 if spreads is None else np.asarray(spreads)[groups])
-    luck = np.where(shared, rng.random(n_subjects)[subjects], rng.random(n_images))
+    draw = np.where(shared, rng.random(n_subjects)[subjects], rng.random(n_images))
     rate = np.linspace(0.55, 0.85, n_expressions)[expressions] + effect * (groups == 0) * (expressions == 0)
-    predictions = np.where(luck < rate, expressions, (expressions + 1) % n_expressions)
+    predictions = np.where(draw < rate, expressions, (expressions + 1) % n_expressions)
     return {"expressions": expressions, "predictions": predictions, "groups": groups, "subjects": subjects}
 
 
@@ -145,7 +145,9 @@ class Population:
 
     Its recall is lower by ``gap`` for the first ``affected`` expressions, and a share ``angry`` of its misses
     are read as the first class. Other misses are spread evenly. ``hard`` makes a quarter of the faces hard to
-    read, and gives the chance that one is answered "cannot tell", by group.
+    read, and gives the chance that one is answered "cannot tell", by group. ``mix`` is the expressions'
+    sizes, if they are not equal. ``old`` gives each group's share of old faces, in a column ``age``. Their
+    recall is lower by ``age_gap``.
     """
 
     recalls: tuple[float, ...] = (0.85, 0.7)
@@ -157,8 +159,11 @@ class Population:
     subjects: int = 0
     skewed: bool = False
     hard: tuple[float, ...] = ()
+    mix: tuple[int, ...] = ()
+    old: tuple[float, ...] = ()
+    age_gap: float = 0.0
 
-    @property
+    @cached_property
     def confusion(self) -> np.ndarray:
         """The chance of each prediction: expressions by groups by classes."""
         n, last = len(self.recalls), np.arange(len(self.shares)) == len(self.shares) - 1
@@ -169,15 +174,17 @@ class Population:
             wrong[1:, -1, 0] = self.angry
         return recall[..., None] * np.eye(n)[:, None] + (1 - recall[..., None]) * wrong
 
-    def truth(self, measure: str, expression: str) -> dict[str, float]:
-        """Each group's rate, turned so that higher is better."""
+    def truth(self, measure: str, expression: str, read_as: str = "") -> dict[str, float]:
+        """Each group's rate, turned so that higher is better. With an ``age_gap``, that of the young."""
         confusion, at = self.confusion, NAMES.index(expression) if expression in NAMES else 0
-        if measure == "false_positive":
+        if measure == "confusion":
+            rates = 1 - confusion[at, :, NAMES.index(read_as)]
+        elif measure == "false_positive":
             rates = 1 - np.delete(confusion[:, :, at], at, axis=0).mean(axis=0)
+        elif measure == "deo":
+            rates = confusion[at, :, at]
         else:
-            rates = (
-                confusion[at, :, at] if measure == "deo" else np.einsum("ege->g", confusion) / len(confusion)
-            )
+            rates = np.einsum("ege->g", confusion) / len(confusion)
         return dict(zip(GROUPS, rates, strict=False))
 
     def draw(self, rng: np.random.Generator) -> pd.DataFrame:
@@ -191,30 +198,55 @@ class Population:
             rng.choice(len(self.shares), n, p=self.shares)[people],
             rng.integers(len(self.recalls), size=n),
         )
+        if self.mix:
+            shown = rng.choice(len(self.mix), n, p=np.divide(self.mix, sum(self.mix)))
         if self.skewed:  # The last group shows the second expression far more often than the others do.
             shown[(group == len(self.shares) - 1) & (rng.random(n) < 0.6)] = 1
-        # A subject's images share one draw of luck half of the time, which leaves each rate as it was.
-        luck = np.where(rng.random(n) < 0.5, rng.random(n)[people], rng.random(n))
+        # A subject's images share one random number half of the time, which leaves each rate as it was.
+        draw = np.where(rng.random(n) < 0.5, rng.random(n)[people], rng.random(n))
         chances = self.confusion[shown, group]
         recall = chances[np.arange(n), shown]
         wrong = (chances * (np.arange(chances.shape[1]) != shown[:, None])).cumsum(axis=1)
-        said = np.where(luck < recall, shown, (wrong > (luck - recall)[:, None]).argmax(axis=1))
-        table = pd.DataFrame({"expression": np.array(NAMES)[shown], "prediction": np.array(NAMES)[said]})
-        table["group"] = table["answer"] = np.array(GROUPS)[group]
+        said = np.where(draw < recall, shown, (wrong > (draw - recall)[:, None]).argmax(axis=1))
+        ages = {}
+        if self.old:
+            is_old = rng.random(n)[people] < np.array(self.old)[group]
+            said = np.where(
+                is_old & (recall - self.age_gap < draw) & (said == shown),
+                (shown + 1) % len(self.recalls),
+                said,
+            )
+            ages = {"age": _texts(["20-39", "60+"], is_old * 1)}
+        truth = _texts(GROUPS, group)
+        table = pd.DataFrame(
+            {
+                "expression": _texts(NAMES, shown),
+                "prediction": _texts(NAMES, said),
+                "group": truth,
+                "answer": truth.copy(),
+                **ages,
+            }
+        )
         if self.hard:  # Their recall is 45% where the whole set's is 79%, and the other faces' is 90%.
             is_hard = rng.random(n) < np.where(said == shown, 0.25 * 0.45 / 0.7875, 0.25 * 0.55 / 0.2125)
             table.loc[is_hard & (rng.random(n) < np.array(self.hard)[group]), "answer"] = CANNOT_TELL
         return table.assign(subject=people) if self.subjects else table
 
 
-def looks(table: pd.DataFrame, rng: np.random.Generator, *, misleading: bool = False) -> np.ndarray:
+def _texts(names: Sequence[str], codes: np.ndarray) -> Any:
+    return pd.array(names, "str").take(codes)
+
+
+def looks(
+    table: pd.DataFrame, rng: np.random.Generator, *, misleading: bool = False, shift: float = 2
+) -> np.ndarray:
     """An embedding that shows each face's group. If ``misleading``, half the misses look like the first."""
-    seems = np.searchsorted(GROUPS, table["group"])
+    seems = pd.Index(GROUPS).get_indexer(table["group"])
     if misleading:
         seems = np.where(
             (table["expression"] != table["prediction"]) & (rng.random(len(table)) < 0.5), 0, seems
         )
-    return 2 * np.eye(len(GROUPS))[seems] + rng.normal(size=(len(table), len(GROUPS)))
+    return shift * np.eye(len(GROUPS))[seems] + rng.normal(size=(len(table), len(GROUPS)))
 
 
 def asked(table: pd.DataFrame, rounds: np.ndarray, budget: int, seed: int) -> np.ndarray:
@@ -239,8 +271,10 @@ def audited(table: pd.DataFrame, rounds: np.ndarray | None = None, **options: An
     answers = table["answer"] if rounds is None else table["answer"].where(rounds > 0)
     unsure = answers == CANNOT_TELL
     test = Manifest(table.assign(group=answers.mask(unsure)).drop(columns="answer"))
-    labels = FaceLabels.of(
-        test.table["group"].notna(), cannot_tell=unsure, rounds=0 if rounds is None else rounds
-    )
-    sets = replace(_template().sets, test=test, labels={"group": labels})
+    chosen_in = 0 if rounds is None else rounds
+    labels = {"group": FaceLabels.of(test.table["group"].notna(), cannot_tell=unsure, rounds=chosen_in)}
+    if "age" in table:
+        test.table["age"] = table["age"].where(answers.notna())
+        labels["age"] = FaceLabels.of(answers.notna(), rounds=chosen_in)
+    sets = replace(_template().sets, test=test, labels=labels, attributes={name: [name] for name in labels})
     return Audit.of({"model": Inputs.of(sets, AuditOptions(**options))})

@@ -1,44 +1,25 @@
 """From one model's gaps to a conclusion for each attribute: the decision, and the advice that follows."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 
 import pandas as pd
 
-from fairfer_lib.audit.conclusion import (
-    FAIL,
-    NOT_MEASURED,
-    PASS,
-    UNDECIDED,
-    USUAL_TOLERANCE,
-    Conclusion,
-    Counts,
-)
+from fairfer_lib.audit import rules
+from fairfer_lib.audit.conclusion import NO_GAPS, NOT_MEASURED, USUAL_TOLERANCE, Advice, Conclusion, Counts
 from fairfer_lib.audit.measures.face_labels import LabelState
-from fairfer_lib.audit.measures.gaps import Gaps
+from fairfer_lib.audit.measures.gaps import AttributeGaps, Gaps
 from fairfer_lib.audit.measures.groups import Groups
 from fairfer_lib.audit.measures.registry import Measures
+from fairfer_lib.audit.rules import PASS, UNDECIDED
 from fairfer_lib.audit.stats import agreement
-from fairfer_lib.audit.stats.decision import labels_needed
+from fairfer_lib.audit.stats.advice import faces_needed, labels_needed
 from fairfer_lib.audit.stats.gaps import ENOUGH_SUBJECTS
 from fairfer_lib.audit.stats.group_rates import RECALL
 
 # Without a tolerance or a measurement, the advice is for a first round of this many labels.
 FIRST_ROUND = 400
-
-_TEXTS = "attribute", "measure", "expression", "reference", "group"
-_NUMBERS = (
-    *("estimate", "ci_low", "ci_high", "simultaneous_low", "simultaneous_high", "p_corrected"),
-    *("rate_reference", "rate_group", "n_reference", "n_group"),
-)
-_FLAGS = "significant", "if_random", "judged", "eligible", "listed", "deciding"
-_NO_ROWS = pd.DataFrame(
-    {
-        name: pd.Series(dtype=kind)
-        for names, kind in ((_TEXTS, object), (_NUMBERS, float), (_FLAGS, bool))
-        for name in names
-    }
-)
 
 
 def conclude(measures: Measures) -> list[Conclusion]:
@@ -48,21 +29,30 @@ def conclude(measures: Measures) -> list[Conclusion]:
 
 def _found(measures: Measures, attribute: str) -> Conclusion:
     inputs, gaps = measures.inputs, measures.gaps[attribute]
-    measurable = attribute in measures.gaps.measurable
-    pairs = gaps.pairs if measurable else _NO_ROWS
-    recalls = pairs[pairs["measure"].to_numpy() == RECALL]
-    cells = list(zip(recalls["group"], recalls["expression"], strict=True))
-    judged = set(compress(cells, recalls["judged"]))
+    measurable, pairs, stratified = gaps.measurable, gaps.pairs, gaps.stratified
+    tolerance = (inputs.options.tolerance or USUAL_TOLERANCE) / 100
+    adjusted_for = set(stratified["adjusted_for"].to_numpy()[stratified["within"].to_numpy() == ""])
+    recalls = pairs["measure"].to_numpy() == RECALL
+    cells = list(
+        zip(pairs["group"].to_numpy()[recalls], pairs["expression"].to_numpy()[recalls], strict=True)
+    )
+    judged = set(compress(cells, pairs["judged"].to_numpy()[recalls]))
     covered = {expression for _, expression in judged}
     too_few = tuple(cell for cell in dict.fromkeys(cells) if cell not in judged and cell[1] in covered)
     return Conclusion(
         attribute,
         counts=_counts(gaps.groups),
         rounds=len(gaps.groups.looks),
-        estimator=pairs["estimator"].iloc[0] if measurable else "",
+        estimator=gaps.groups.sample.estimator if measurable else "",
         guessed=attribute in inputs.sets.guessed,
         pairs=pairs,
-        measured=gaps.leading_pairs if measurable else _NO_ROWS,
+        stratified=stratified,
+        not_adjusted_for=tuple(each.name for each in gaps.covariates if each.name not in adjusted_for),
+        settled=rules.settle(pairs, stratified, tolerance),
+        tolerance=tolerance,
+        decide_on=inputs.options.decide_on,
+        unknown_odds=inputs.options.unknown_odds,
+        measured=gaps.leading_pairs,
         leads=_leads(measures, attribute),
         left_out_expressions=tuple(sorted(set(inputs.sets.test.table["expression"].unique()) - covered)),
         too_few=too_few,
@@ -90,7 +80,7 @@ def _counts(groups: Groups) -> Counts:
 def _leads(measures: Measures, attribute: str) -> pd.DataFrame:
     inputs = measures.inputs
     if not inputs.has_independent_guesses:
-        return _NO_ROWS
+        return NO_GAPS
     rows = measures.available_rows("guessed_deo")
     rows = rows[
         (rows["attribute"] == attribute)
@@ -103,52 +93,66 @@ def _leads(measures: Measures, attribute: str) -> pd.DataFrame:
 
 def _decided(found: Conclusion, gaps: Gaps) -> Conclusion:
     given = gaps.inputs.options.tolerance
-    tolerance = (given or USUAL_TOLERANCE) / 100
-    decision = _against(found.pairs, tolerance)
+    decision = rules.decide(found.pairs, found.stratified, found.tolerance)
     if decision == PASS and found.unseen_groups:
         decision = UNDECIDED
     if decision == UNDECIDED:
-        found = _advised(found, gaps, tolerance)
-    if decision == PASS and found.counts.blanks and given:
-        found = _among_predicted(found, gaps.among_predicted, tolerance)
+        found = replace(found, advise=partial(_advice, found, gaps))
+    if found.obstacles or found.unseen_groups:
+        found = _passing_only(found, set())
+    if found.counts.blanks and (decision == PASS or (found.settled["decision"] == PASS).any()):
+        found = _among_predicted(
+            found, gaps.among_predicted[found.attribute], passes=bool(given) and decision == PASS
+        )
     if decision == PASS and found.obstacles:
         decision = UNDECIDED
     return replace(found, decision=decision if given else None)
 
 
-def _against(pairs: pd.DataFrame, tolerance: float) -> str:
-    if (pairs["simultaneous_low"][pairs["significant"]] > tolerance).any():
-        return FAIL
-    # A pass is a claim about every group, so those that are too small for the bound count here.
-    return PASS if len(pairs) and (pairs["simultaneous_high"] <= tolerance).all() else UNDECIDED
+def _passing_only(found: Conclusion, parts: set[tuple[str, str]]) -> Conclusion:
+    """Any other part of ``settled`` that passed is undecided."""
+    decisions = [
+        UNDECIDED if part.decision == PASS and (part.measure, part.expression) not in parts else part.decision
+        for part in found.settled.itertuples()
+    ]
+    return replace(found, settled=found.settled.assign(decision=decisions))
 
 
-def _among_predicted(found: Conclusion, gaps: Gaps, tolerance: float) -> Conclusion:
+def _among_predicted(found: Conclusion, gaps: AttributeGaps, *, passes: bool) -> Conclusion:
     """Blanks are misses in every group, and so dilute a gap. A pass must also hold without them."""
-    pairs = gaps[found.attribute].pairs if found.attribute in gaps.measurable else _NO_ROWS
-    if _against(pairs, tolerance) == PASS:
+    parts = rules.settle(gaps.pairs, gaps.stratified, found.tolerance).itertuples()
+    found = _passing_only(found, {(part.measure, part.expression) for part in parts if part.decision == PASS})
+    if not passes or rules.decide(gaps.pairs, gaps.stratified, found.tolerance) == PASS:
         return found
     obstacle = "the gaps are not shown to be within the tolerance among the faces that have a prediction"
-    return replace(found, obstacles=(*found.obstacles, obstacle), among_predicted=pairs[pairs["deciding"]])
+    rows = gaps.stratified if gaps.stratified["deciding"].any() else gaps.pairs
+    return replace(found, obstacles=(*found.obstacles, obstacle), among_predicted=rows[rows["deciding"]])
 
 
-def _advised(found: Conclusion, gaps: Gaps, tolerance: float) -> Conclusion:
-    """With what would decide an open question."""
-    counts, groups, options = found.counts, gaps[found.attribute].groups, gaps.inputs.options
+def _advice(found: Conclusion, gaps: Gaps) -> Advice:
+    """What would decide an open question."""
+    counts, own = found.counts, gaps[found.attribute]
+    unlabelled = counts.images - counts.labels
     if not counts.images or found.guessed:
-        return found
-    if counts.labels == counts.images:
-        return replace(found, too_small=True)
-    if found.status == NOT_MEASURED and not options.tolerance:
-        return replace(found, labels_needed=min(FIRST_ROUND, counts.images - counts.labels))
-    rates = groups.rates if len(found.pairs) else None
-    needed = labels_needed(
-        rates.sample.known.cells if rates else gaps.scored.cells,
-        groups.labels.answered,
-        rates,
-        tolerance,
-        options.alpha,
-        families=gaps.families,
-        looks=groups.looks,
-    )
-    return replace(found, labels_needed=needed, too_small=needed is None)
+        return Advice()
+    if unlabelled and found.status == NOT_MEASURED and not gaps.inputs.options.tolerance:
+        return Advice(min(FIRST_ROUND, unlabelled))
+    if len(found.blocks_pass):
+        # The simulations are of the plain gaps, and say nothing of what this one needs.
+        return Advice(too_small=True)
+    rates = own.groups.rates if own.measurable else None
+    if unlabelled:
+        guesses = own.groups.first_guesses
+        if needed := labels_needed(
+            rates.sample.known.cells if rates else gaps.scored.cells,
+            own.groups.labels.answered,
+            rates,
+            found.tolerance,
+            own.plan,
+            looks=own.groups.looks,
+            guesses=None if guesses is None else guesses.to_numpy(),
+        ):
+            return Advice(needed)
+    if rates is None or not found.pairs["decides"].any():
+        return Advice(too_small=True)
+    return Advice(too_small=True, faces_needed=faces_needed(rates, found.tolerance, own.plan))

@@ -11,6 +11,7 @@ import pandas as pd
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.limits import MAX_MODELS
 from fairfer_lib.audit.measures.accuracy import Accuracy
+from fairfer_lib.audit.measures.covariates import further_covariates
 from fairfer_lib.audit.measures.inputs import Inputs, in_one_family
 from fairfer_lib.audit.measures.options import AuditOptions
 from fairfer_lib.audit.measures.rows import stacked
@@ -116,6 +117,14 @@ class Audit(Comparison):
         Sheets of labels for some test faces, from ``fairfer label``.
     tolerance : float, optional
         The gap that matters, in points. Each attribute then passes, fails or is undecided.
+    decide_on : {"deo", "mean_recall", "false_positive", "confusion"}, optional
+        The one measure that decides. It has all of alpha. Choose it before you see the results.
+    adjust_for : list of str, optional
+        Columns of the test set, of labels or numbers, at a common mix of which each gap is given too, as it
+        is for the other attributes.
+    unknown_odds : float, optional
+        Assume that a face of unknown group has at most this many times the odds of being in a group, or this
+        many times less, that a labelled face has. By default nothing is assumed.
     random_labels : bool
         Say that the test set's own group labels, if it has only some, are a random sample.
     controls : bool
@@ -160,6 +169,9 @@ class Audit(Comparison):
         predictions: Mapping[str, str] | None = None,
         answers: Any = (),
         tolerance: float | None = None,
+        decide_on: str | None = None,
+        adjust_for: Sequence[str] = (),
+        unknown_odds: float | None = None,
         random_labels: bool = False,
         controls: bool = True,
         imagenet: bool = False,
@@ -181,6 +193,9 @@ class Audit(Comparison):
             n_permutations,
             seed,
             tolerance=tolerance,
+            decide_on=decide_on,
+            adjust_for=adjust_for,
+            unknown_odds=unknown_odds,
             random_labels=random_labels,
             controls=controls,
             imagenet=imagenet,
@@ -204,6 +219,7 @@ class Audit(Comparison):
             classes=classes,
             ask=ask,
         ).unseen_by(encoder)
+        further_covariates(sets, options.adjust_for)  # Refuses a column that cannot be adjusted for.
         if second:
             if second.classes == ():
                 raise InputError("The probe model must predict expressions: name its 'classes'.")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
-from fairfer_lib.audit.conclusion import CONFIRMED, FAIL, NO_GAP, PASS, UNDECIDED, Conclusion
+from fairfer_lib.audit.conclusion import CONFIRMED, FAIL, NO_GAP, PASS, UNCONFIRMED, UNDECIDED, Conclusion
 from fairfer_lib.audit.decide import conclude
 from fairfer_lib.audit.measures import cautions
 from fairfer_lib.audit.measures.accuracy import Accuracy
@@ -24,7 +24,7 @@ from fairfer_lib.audit.measures.rows import stacked
 from fairfer_lib.audit.measures.views import ordered, require_images
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 
-GAP = ["attribute", "measure", "expression", "reference", "group"]
+GAP = ["attribute", "measure", "expression", "read_as", "reference", "group"]
 _TURNED = {"reference": "group", "group": "reference"}
 
 
@@ -212,6 +212,18 @@ class Result:
         return pd.concat(tables, ignore_index=True)
 
     @cached_property
+    def stratified(self) -> pd.DataFrame:
+        """Every conclusion's ``stratified`` gaps, with a column ``model``, and each pair one way round."""
+        tables = [
+            each.stratified.assign(model=model.name) for model in self.models for each in model.conclusions
+        ]
+        rows = pd.concat([table for table in tables if len(table)] or tables, ignore_index=True)
+        # That is the way in which the plain gap is positive, unless only the other is confirmed.
+        ahead = rows["overall"].replace(0, np.nan).fillna(rows["estimate"])
+        forward = (ahead > 0) | ((ahead == 0) & (rows["reference"] < rows["group"]))
+        return rows[(forward & (rows["simultaneous_high"] >= 0)) | rows["significant"]].reset_index(drop=True)
+
+    @cached_property
     def gaps(self) -> pd.DataFrame:
         """Each gap that any conclusion lists, in every model, with its ``status`` there.
 
@@ -222,19 +234,20 @@ class Result:
         listed = listed.sort_values(["significant", "estimate"], ascending=False, kind="stable")
         # Models may rank two groups either way round, which is one comparison unless both are confirmed.
         both = [frozenset(pair) for pair in zip(listed["reference"], listed["group"], strict=True)]
-        again = listed.assign(both=both).duplicated([*GAP[:3], "both"])
+        again = listed.assign(both=both).duplicated([*GAP[:-2], "both"])
         listed = listed[
-            listed["significant"] | listed["if_random"] | listed["deciding"] | ~again
+            listed[["significant", "if_random", "secondary", "deciding"]].any(axis=1) | ~again
         ].drop_duplicates(GAP)
         listed = listed[GAP].assign(rank=range(len(listed)), confirmed_in_any=listed["significant"])
         rows = listed.merge(self.pairs).sort_values("rank", kind="stable", ignore_index=True)
         turned = self.pairs[self.pairs["significant"]].rename(columns=_TURNED)[["model", *GAP]]
         in_reverse = rows[["model", *GAP]].merge(turned, "left", indicator=True)["_merge"] == "both"
         excludes_zero = (rows["simultaneous_low"] > 0) | (rows["simultaneous_high"] < 0)
-        too_few = excludes_zero & ~rows["significant"] & ~in_reverse
+        too_few = excludes_zero & ~rows["significant"] & ~in_reverse & rows["decides"]
         statuses = {
             CONFIRMED: rows["significant"],
             "confirmed in reverse": in_reverse,
+            UNCONFIRMED: rows["if_random"] | rows["secondary"],
             "too few faces": too_few | ~rows["judged"],
         }
         status = np.select(list(statuses.values()), list(statuses), NO_GAP)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _PLAIN = (
     *("groups", "split", "format", "labels", "exclude", "answers", "group_model", "probe_model"),
     *("random_labels", "tolerance", "controls", "rule", "alpha", "n_permutations", "seed"),
+    *("decide_on", "adjust_for", "unknown_odds"),
 )
 
 
@@ -59,6 +60,14 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--group-model", type=Path, metavar="FILE", help="an independent encoder, to guess groups with")
     add("--random-labels", action="store_true", help="the test set's own group labels are a random sample")
     add("--tolerance", type=float, metavar="POINTS", help="the gap that matters: pass, fail or undecided")
+    add("--decide-on", metavar="MEASURE", help="only deo, mean_recall, false_positive or confusion decides")
+    add_several("--adjust-for", "COLUMN", "also give each gap at one mix of this column's labels or numbers")
+    add(
+        "--unknown-odds",
+        type=float,
+        metavar="X",
+        help="assume faces of unknown group at most X times as skewed as labelled ones (default: any skew)",
+    )
     add("--alpha", type=float, default=0.05, metavar="P", help="the significance level (default: 0.05)")
     add("--seed", type=int, default=0, metavar="N", help="fixes all that is random (default: 0)")
     add("--probe-model", type=Path, metavar="FILE", help="another model, to label the probes' expressions")

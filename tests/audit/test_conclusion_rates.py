@@ -30,7 +30,8 @@ def found(table, **options):
 
 def test_false_positives_are_compared_at_one_mix_of_expressions():
     table = faces(recalls=(0.65,) * 4, angry=0.8, skewed=True)
-    (gap, *_) = Audit(table, attributes="group").conclusions[0]["gaps"]
+    gaps = Audit(table, attributes="group").conclusions[0]["gaps"]
+    gap = next(each for each in gaps if each["measure"] != "confusion")
     others = table[table["expression"] != "anger"]
     rates = (
         MetricFrame(
@@ -116,12 +117,12 @@ def test_a_tiny_group_is_named_and_is_never_the_reference():
 
 
 def test_a_small_group_on_top_does_not_hide_a_gap_between_large_ones():
-    answer = found(counted(a=[(900, 1000)] * 2, b=[(800, 1000), (900, 1000)], lucky=[(11, 12)] * 2))
+    answer = found(counted(a=[(900, 1000)] * 2, b=[(800, 1000), (900, 1000)], small=[(11, 12)] * 2))
     assert answer.confirmed.iloc[0][["expression", "reference", "group"]].tolist() == ["anger", "a", "b"]
 
 
 def test_an_expression_without_labels_is_named_and_stops_a_pass():
-    table = faces(gap=0.4)
+    table = faces(gap=0.4, images=6000)
     table["group"] = table["group"].mask(table["expression"] == "anger")
     answer = found(table, tolerance=10, random_labels=True)
     assert (answer.status, answer.left_out_expressions, answer.decision) == (
@@ -144,7 +145,7 @@ def test_labels_on_the_errors_alone_measure_nothing():
     assert audit.summary()
 
 
-def test_labels_at_hand_are_not_taken_as_random():
+def test_labels_picked_for_convenience_are_not_taken_as_random():
     table = faces()
     chance = np.where(
         table["expression"] != table["prediction"], 1, np.where(table["group"] == "a", 0.3, 0.1)
@@ -152,7 +153,7 @@ def test_labels_at_hand_are_not_taken_as_random():
     table["group"] = table["group"].where(np.random.default_rng(0).random(len(table)) < chance)
     answer, trusting = found(table), found(table, random_labels=True)
     assert (answer.status, answer.estimator, answer.counts.non_random) == (
-        "no gap found",
+        "gap not confirmed",
         "worst case",
         answer.counts.labels,
     )
@@ -175,7 +176,7 @@ def test_cannot_tell_is_a_missing_label_and_a_dropped_group_is_not():
     table["group"] = table.pop("answer")
     answer = found(table)
     assert (
-        answer.status == "no gap found"
+        answer.status == "gap not confirmed"
         and answer.measured["if_random"].any()
         and answer.counts.cannot_tell > 100
     )
@@ -244,6 +245,17 @@ def test_differences_between_models_are_paired():
     assert rows.loc[("same", "anger"), ["estimate", "ci_high"]].tolist() == pytest.approx(
         [0, np.hypot(*tango)], abs=1e-5
     )
+
+
+def test_the_change_in_accuracy_is_the_difference_of_the_accuracies():
+    first, second = (faces(recalls=(recall,) * 4) for recall in (0.6, 0.75))
+    table = first.rename(columns={"prediction": "prediction_a"}).assign(prediction_b=second["prediction"])
+    change = Audit(table, attributes="group").differences.query("measure == 'accuracy'").iloc[0]
+    paired = table["prediction_b"].eq(table["expression"]) * 1.0 - table["prediction_a"].eq(
+        table["expression"]
+    )
+    expected = paired.mean() + 1.96 * sem(paired) * np.array([0, -1, 1])
+    assert change[["estimate", "ci_low", "ci_high"]].tolist() == pytest.approx(expected, abs=0.001)
 
 
 def test_the_models_own_guesses_keep_their_rows_and_give_no_lead():

@@ -6,10 +6,16 @@ import numpy as np
 import pandas as pd
 
 from fairfer_lib._utils.errors import UnavailableError
+from fairfer_lib.audit import rules
+from fairfer_lib.audit.conclusion import NO_GAPS
+from fairfer_lib.audit.measures.covariates import further_covariates
 from fairfer_lib.audit.measures.groups import Groups, Scored, score
 from fairfer_lib.audit.measures.inputs import Inputs
-from fairfer_lib.audit.stats.decision import share_of_alpha
+from fairfer_lib.audit.stats.alpha import STRATIFIED_SHARE, Plan, share_of_alpha
 from fairfer_lib.audit.stats.gaps import compare_groups
+from fairfer_lib.audit.stats.group_rates import CONFUSION, FALSE_POSITIVE, RECALL
+from fairfer_lib.audit.stats.stratified import Covariate, compare_stratified
+from fairfer_lib.core.inputs import Labels
 from fairfer_lib.core.table import decide
 
 
@@ -47,6 +53,22 @@ class Gaps:
         """How many conclusions share alpha."""
         return max(len(self.measurable), 1) * len(self.inputs.family)
 
+    @cached_property
+    def decide_on(self) -> str | None:
+        """With two classes, false positives and confusions are the same gaps as those in recall."""
+        chosen = self.inputs.options.decide_on
+        of_errors = chosen in (FALSE_POSITIVE, CONFUSION) and self.measurable
+        return RECALL if of_errors and len(self.scored.cells.predictions[0]) <= 2 else chosen
+
+    @cached_property
+    def further_covariates(self) -> list[Covariate]:
+        """The columns to adjust for that are not audited themselves."""
+        rows = self.scored.rows
+        return [
+            Covariate(name, Labels(levels.codes[rows], levels.names), np.zeros(len(rows), bool))
+            for name, levels in further_covariates(self.inputs.sets, self.inputs.options.adjust_for).items()
+        ]
+
     def rows(self, measure: str) -> pd.DataFrame:
         """One measure's rows of the long table: each group against the reference, and the deciding gap."""
         if not (len(self.scored.rows) and self.measurable):
@@ -59,9 +81,10 @@ class Gaps:
             raise UnavailableError("it needs three classes or more, and labels for two groups")
         n_models, options = len(self.inputs.family), self.inputs.options
         models = f", for all {n_models} models" if n_models > 1 else ""
-        name = (
-            f"Recall and false positives: all expressions and groups of {', '.join(self.measurable)}{models}"
-        )
+        about = "The measure that decides" if self.decide_on == measure else "Recall and errors"
+        name = f"{about}: all expressions and groups of {', '.join(self.measurable)}{models}"
+        if self.decide_on not in (None, measure):
+            name += f", apart from the decision on {self.decide_on}"
         return decide(table.infer_objects().assign(family=name), options.rule, options.alpha)
 
 
@@ -72,23 +95,66 @@ class AttributeGaps:
         self._model = model
         self.groups = Groups(model.inputs, attribute, lambda: model.scored)
 
+    @property
+    def measurable(self) -> bool:
+        return self.groups.attribute in self._model.measurable
+
     @cached_property
+    def _other_attributes(self) -> list[Groups]:
+        """Those that are labelled, and share no column with this one."""
+        columns = self._model.inputs.sets.attributes
+        own = set(columns[self.groups.attribute])
+        return [self._model[name].groups for name in self._model.measurable if own.isdisjoint(columns[name])]
+
+    @cached_property
+    def covariates(self) -> list[Covariate]:
+        if not self.measurable:
+            return []
+        return [each.as_covariate for each in self._other_attributes] + self._model.further_covariates
+
+    @cached_property
+    def _whole_plan(self) -> Plan:
+        model, look = self._model, share_of_alpha(self.groups.looks)
+        return Plan(model.inputs.options.alpha, model.families, look, decide_on=model.decide_on)
+
+    @cached_property
+    def _stratified(self) -> pd.DataFrame | None:
+        if not self.covariates:
+            return None
+        # A round that labels only another attribute is a further look at these gaps too.
+        look = min(share_of_alpha(each.looks) for each in (self.groups, *self._other_attributes))
+        return compare_stratified(self.groups.rates, self.covariates, self._whole_plan._replace(look=look))
+
+    @property
+    def plan(self) -> Plan:
+        """How the plain gaps are tested. They have the alpha that the two stratified kinds leave."""
+        return self._whole_plan._replace(part=1 if self._stratified is None else 1 - 2 * STRATIFIED_SHARE)
+
+    @cached_property
+    def _tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        if not self.measurable:
+            return NO_GAPS, NO_GAPS
+        pairs, tolerance = compare_groups(self.groups.rates, self.plan), self._model.inputs.options.tolerance
+        stratified = NO_GAPS if self._stratified is None else self._stratified
+        plain, adjusted = rules.deciding(pairs, stratified, tolerance / 100) if tolerance else (None, None)
+        about = {"attribute": self.groups.attribute, "estimator": self.groups.sample.estimator}
+        if len(stratified):
+            change = rules.changes(pairs, stratified)
+            stratified = stratified.assign(**about, deciding=stratified.index == adjusted, change=change)
+        return pairs.assign(**about, deciding=pairs.index == plain, adjusted_for="", within=""), stratified
+
+    @property
     def pairs(self) -> pd.DataFrame:
         """Every ordered pair of labelled groups, as ``compare_groups`` gives them, by the corrected rule.
 
-        ``if_random`` marks the gaps that would be significant if the missing labels were missing at random.
-        ``deciding`` marks the one that decides against the tolerance, if there is one.
+        ``deciding`` marks the one that decides against the tolerance, unless one of ``stratified`` does.
         """
-        alpha, groups = self._model.inputs.options.alpha, self.groups
-        share = share_of_alpha(groups.looks)
-        table = compare_groups(groups.rates, alpha, families=self._model.families, share=share)
-        table = table.assign(
-            attribute=groups.attribute,
-            significant=(table["p_corrected"] <= alpha) & table["eligible"],
-            if_random=(table["low_if_random"] > 0) & table["eligible"],
-            estimator=groups.sample.estimator,
-        )
-        return table.assign(deciding=table.index == _deciding(table, self._model.inputs.options.tolerance))
+        return self._tables[0]
+
+    @property
+    def stratified(self) -> pd.DataFrame:
+        """The gaps at a common mix of the covariates and within their levels, from ``compare_stratified``."""
+        return self._tables[1]
 
     @cached_property
     def leading_pairs(self) -> pd.DataFrame:
@@ -99,25 +165,13 @@ class AttributeGaps:
         The gap that decides is there too.
         """
         table = self.pairs
-        confirmed, if_random, size = (
-            table[name].to_numpy() for name in ("significant", "if_random", "estimate")
-        )
-        order = np.lexsort([-size, ~if_random, ~confirmed])
-        rows = table.take(order[(table["listed"].to_numpy() | confirmed | if_random)[order]])
-        rows = rows.drop_duplicates(["measure", "expression", "group"])
-        rows = table.loc[rows.index.union(table.index[table["deciding"]], sort=False)]
-        return rows.take(np.lexsort([-rows["estimate"], ~rows["significant"]])).reset_index(drop=True)
-
-
-def _deciding(pairs: pd.DataFrame, tolerance: float | None) -> int | None:
-    """The gap that is shown to lie furthest beyond the tolerance, or else the one that could be largest."""
-    estimated = pairs[pairs["estimate"].notna()]
-    if not tolerance or estimated.empty:
-        return None
-    beyond = estimated[estimated["significant"] & (estimated["simultaneous_low"] > tolerance / 100)]
-    if len(beyond):
-        return beyond["simultaneous_low"].idxmax()
-    # The other direction of a pair has the same interval, turned round.
-    estimated = estimated[estimated["estimate"] >= 0]
-    reach = np.maximum(estimated["simultaneous_high"], -estimated["simultaneous_low"])
-    return estimated.index[np.lexsort([estimated["listed"], estimated["ci_high"], reach])[-1]]
+        confirmed, size = table["significant"].to_numpy(), table["estimate"].to_numpy()
+        suggested = table["if_random"].to_numpy() | table["secondary"].to_numpy()
+        order = np.lexsort([-size, ~suggested, ~confirmed])
+        order = order[(table["listed"].to_numpy() | confirmed | suggested)[order]]
+        keys = [table[name].to_numpy() for name in ("measure", "expression", "read_as", "group")]
+        first: dict[tuple, int] = {}
+        for row in order:
+            first.setdefault(tuple(key[row] for key in keys), row)
+        rows = np.array(list(dict.fromkeys([*first.values(), *np.flatnonzero(table["deciding"])])), int)
+        return table.take(rows[np.lexsort([-size[rows], ~confirmed[rows]])]).reset_index(drop=True)

@@ -15,15 +15,11 @@ from fairfer_lib.audit.measures.face_labels import LabelState
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.views import labels_of, ordered
 from fairfer_lib.audit.stats.cells import Cells
-from fairfer_lib.audit.stats.group_rates import (
-    FALSE_POSITIVE,
-    GroupRates,
-    LabelledSet,
-    group_rates,
-    rate_table,
-)
+from fairfer_lib.audit.stats.group_rates import GroupRates, group_rates, recall_table
 from fairfer_lib.audit.stats.guesses import guess_groups
-from fairfer_lib.audit.stats.rates import OUTSIDE, UNLABELLED, UNSURE
+from fairfer_lib.audit.stats.sample import LabelledSet
+from fairfer_lib.audit.stats.stratified import Covariate
+from fairfer_lib.audit.stats.weights import OUTSIDE, UNLABELLED, UNSURE
 from fairfer_lib.core.inputs import Labels
 
 
@@ -130,7 +126,12 @@ class Groups:
         chances = None
         if (answered & ~non_random).any() and not answered.all() and self.first_guesses is not None:
             chances = self.first_guesses.reindex(columns=groups.names, fill_value=0.0).to_numpy()[rows]
-        return LabelledSet.of(cells, Labels(codes, groups.names), chances, non_random)
+        unknown_odds = self.inputs.options.unknown_odds or np.inf
+        return LabelledSet(cells, Labels(codes, groups.names), chances, non_random, unknown_odds)
+
+    @property
+    def as_covariate(self) -> Covariate:
+        return Covariate(self.attribute, self.sample.groups, self.non_random[self._scored().rows])
 
     @cached_property
     def sample(self) -> LabelledSet:
@@ -143,10 +144,4 @@ class Groups:
     @property
     def recalls(self) -> pd.DataFrame:
         """Each group's recall and average recall, with intervals and counts."""
-        table = rate_table(self.rates, self.inputs.options.alpha)
-        return table[table["measure"] != FALSE_POSITIVE].drop(columns="measure")
-
-    @property
-    def weights(self) -> pd.Series:
-        """For each scored face: how many faces it stands for, if it has a label."""
-        return pd.Series(self.sample.at_random.stands_for, self._scored().rows)
+        return recall_table(self.rates, self.inputs.options.alpha).infer_objects()

@@ -11,9 +11,11 @@ from fairfer_lib.audit.measures.gaps import Gaps
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.rows import family
 from fairfer_lib.audit.measures.views import labels_of
+from fairfer_lib.audit.stats.alpha import Plan
 from fairfer_lib.audit.stats.gaps import compare_groups
-from fairfer_lib.audit.stats.group_rates import LabelledSet, group_rates
-from fairfer_lib.audit.stats.rates import OUTSIDE
+from fairfer_lib.audit.stats.group_rates import group_rates
+from fairfer_lib.audit.stats.sample import LabelledSet
+from fairfer_lib.audit.stats.weights import OUTSIDE
 from fairfer_lib.core.inputs import Labels
 from fairfer_lib.core.table import COLUMNS, decide
 
@@ -46,9 +48,9 @@ def _deo(gaps: Gaps, column: pd.Series) -> pd.DataFrame | None:
     guessed = labels_of(column[rows])
     if len(guessed) < 2:
         return None
-    sample = LabelledSet.of(cells, Labels(np.where(guessed.codes < 0, OUTSIDE, guessed.codes), guessed.names))
-    table = compare_groups(group_rates(sample, only_recall=True), options.alpha)
-    return decide(table[table["listed"]], options.rule, options.alpha)[COLUMNS]
+    sample = LabelledSet(cells, Labels(np.where(guessed.codes < 0, OUTSIDE, guessed.codes), guessed.names))
+    table = compare_groups(group_rates(sample, only_recall=True), Plan(options.alpha))
+    return decide(table[table["listed"]], options.rule, options.alpha)[COLUMNS].infer_objects()
 
 
 def _by_probe(inputs: Inputs, tables: Mapping[tuple, pd.DataFrame | None], title: str) -> pd.DataFrame:

@@ -34,10 +34,10 @@ CLASSIFIERS = Need(
 class Measure:
     """``compute`` may also raise ``UnavailableError``, for a lack that only the data show.
 
-    ``wording`` says what the model does, given a gap's ``expression``, ``size``, ``worse_off`` and ``than``.
-    A measure that ``confirms`` names the ``rate`` that it compares. Its gap is made of the errors that have
-    the gap's expression in the column ``errors_by``, or of all errors if that is empty. ``counts_errors``
-    says that the rate is one of errors, and not of hits.
+    ``wording`` says what the model does, given a gap's ``expression``, ``read_as``, ``size``, ``worse_off``
+    and ``than``. A measure that ``confirms`` names the ``rate`` that it compares. Its gap is made of the
+    errors that have the gap's expression in the column ``errors_by``, or of all errors if that is empty.
+    ``counts_errors`` says that the rate is one of errors, and not of hits.
     """
 
     title: str
@@ -82,6 +82,15 @@ MEASURES = {
         confirms=True,
         rate="false positives for “{expression}”",
         errors_by="prediction",
+        counts_errors=True,
+    ),
+    "confusion": Measure(
+        "confusions",
+        lambda measures: measures.gaps.rows("confusion"),
+        (LABELS,),
+        "reads “{expression}” as “{read_as}” {size} more often in {worse_off} than in {than}",
+        confirms=True,
+        rate="“{expression}” read as “{read_as}”",
         counts_errors=True,
     ),
     "guessed_deo": Measure(

@@ -15,8 +15,8 @@ from fairfer_lib.audit.measures.gaps import Gaps
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.sets import Sets
 from fairfer_lib.audit.measures.views import ordered
+from fairfer_lib.audit.stats.alpha import share_of_alpha
 from fairfer_lib.audit.stats.budget import choose_labels, detectable_gap
-from fairfer_lib.audit.stats.decision import share_of_alpha
 from fairfer_lib.data.face_names import signature
 from fairfer_lib.data.manifest import Manifest
 
@@ -76,7 +76,7 @@ class Round:
                 map(" × ".join, itertools.product(*(offered[each] for each in sets.attributes[name])))
             )
             chances = guesses[name] if name in guesses else pd.DataFrame(1 / len(names), scored.index, names)
-            return detectable_gap(*plan, guesses=chances, alpha=alpha, **known)
+            return detectable_gap(*plan, guesses=chances, alpha=alpha, decide_on=options.decide_on, **known)
 
         said = {
             f"prediction_{index}": each.model.unmapped.table["prediction"]

@@ -9,12 +9,12 @@ from fairfer_lib.core.table import COLUMNS, join
 
 NO_CONTROL = "none"
 KEYS = ["measure", "control", "variant", "probe_labels", "probe", "attribute"]
-ADDED = ["simultaneous_low", "simultaneous_high", "estimator"]
+ADDED = ["simultaneous_low", "simultaneous_high", "estimator", "read_as"]
 
 
 def shaped(table: pd.DataFrame, **keys: str) -> pd.DataFrame:
     """The rows with every column of the long table, in order."""
-    defaults = dict.fromkeys(KEYS, "") | {"control": NO_CONTROL}
+    defaults = dict.fromkeys([*KEYS, "read_as"], "") | {"control": NO_CONTROL}
     missing = {name: value for name, value in defaults.items() if name not in table}
     return table.assign(**missing | keys).reindex(
         columns=[*KEYS, *COLUMNS, "guess_accuracy", "family", *ADDED]

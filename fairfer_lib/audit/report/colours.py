@@ -25,7 +25,7 @@ STATUSES = {
     **dict.fromkeys(["confirmed", "confirmed in reverse", "fail"], COLOURS[4]),
     "no gap found": COLOURS[0],
     **dict.fromkeys(["too few faces", "not measured"], GREY),
-    "undecided": COLOURS[1],
+    **dict.fromkeys(["undecided", "gap not confirmed"], COLOURS[1]),
     "pass": COLOURS[2],
 }
 

@@ -10,6 +10,9 @@ import pandas as pd
 from fairfer_lib.audit.stats.cells import Cells, sum_by
 from fairfer_lib.core.inputs import MIN_SUBJECTS
 
+# Before any label checks them, guesses are trusted no further than if they were 95% right of two groups.
+LEAST_LEFT = 0.2
+
 
 def cell_importance(cells: Cells) -> np.ndarray:
     """A in (L1), as (cells,): n labels in a cell leave A / n of the variance that is minimised."""
@@ -51,6 +54,16 @@ def log_odds_variance(cells: Cells, n_labelled: np.ndarray, design_effect: np.nd
     squared_weights = cells.outcomes @ (cells.sizes**2 / np.maximum(n_labelled, 0.5))
     from_repeats = (design_effect[..., None] - 1) * images
     return np.asarray(((squared_weights + from_repeats + 0.5) / (images + 0.5) ** 2).sum(axis=2))
+
+
+def share_guesses_leave(guesses: np.ndarray | None) -> float:
+    """g in (L5) and (L7): the share of the labels' sampling variance that guesses, (images, groups), would
+    leave if they were as good as they are confident. Without guesses it is 1."""
+    if guesses is None:
+        return 1.0
+    shares = guesses.mean(axis=0)
+    given_guess, without = (guesses * (1 - guesses)).mean(axis=0).sum(), (shares * (1 - shares)).sum()
+    return float(np.clip((given_guess + 1e-9) / (without + 1e-9), LEAST_LEFT, 1))
 
 
 def recall_design_effects(cells: Cells) -> np.ndarray:

@@ -15,11 +15,12 @@ from fairfer_lib.audit.stats.allocation import (
     label_order,
     log_odds_variance,
     recall_design_effects,
+    share_guesses_leave,
     systematic_sample,
 )
+from fairfer_lib.audit.stats.alpha import Plan
 from fairfer_lib.audit.stats.cells import Cells, sum_by
-from fairfer_lib.audit.stats.gaps import SHARES
-from fairfer_lib.audit.stats.group_rates import AVERAGE, FALSE_POSITIVE, MEAN_RECALL, RECALL
+from fairfer_lib.audit.stats.group_rates import AVERAGE, CONFUSION, FALSE_POSITIVE, MEAN_RECALL, RECALL
 from fairfer_lib.audit.stats.guesses import read_guesses
 from fairfer_lib.core.inputs import Options
 
@@ -105,12 +106,13 @@ def detectable_gap(
     labelled: Any = None,
     strata: Any = None,
     alpha: float = 0.05,
+    decide_on: str | None = None,
 ) -> pd.DataFrame:
     """The shortfall in a group's recall that the corrected test finds four times in five with this budget.
 
     The arguments are those of :func:`choose_labels`. Guesses give the groups' shares, and without them there
-    are two equal groups. Nothing says yet how good the guesses are, so their help is not counted. The
-    measures share ``alpha`` as they do in an audit.
+    are two equal groups. They are taken to help as much as their confidence implies. The measures
+    share ``alpha`` as they do in an audit with this ``decide_on``.
 
     Returns
     -------
@@ -136,13 +138,15 @@ def detectable_gap(
     # From here arrays are (models, expressions, other groups).
     images = (cells.outcomes @ cells.sizes)[:, present] + 0.5
     log_odds = np.log(images[..., 1:] / images[..., :1])
-    overall_variance = log_odds_variance(cells, n_labelled, recall_design_effects(cells))[:, present, None]
-    variance = overall_variance * (1 / shares[:, others] + 1 / shares[:, [reference]])
+    design_effect = recall_design_effects(cells)
+    sampled, complete = (log_odds_variance(cells, each, design_effect) for each in (n_labelled, cells.sizes))
+    helped = complete + share_guesses_leave(chances.to_numpy()[cells.rows]) * (sampled - complete)
+    variance = helped[:, present, None] * (1 / shares[:, others] + 1 / shares[:, [reference]])
 
-    n_pairs = shares.shape[1] * (shares.shape[1] - 1)
-    all_shares = sum(SHARES.values()) - SHARES[FALSE_POSITIVE] * (len(cells.predictions[0]) == 2)
-    recall_tail = alpha * SHARES[RECALL] / all_shares / (n_pairs * len(present))
-    average_tail = alpha * SHARES[MEAN_RECALL] / all_shares / n_pairs
+    n_pairs, has_errors = shares.shape[1] * (shares.shape[1] - 1), len(cells.predictions[0]) > 2
+    measures = np.array([RECALL, MEAN_RECALL, FALSE_POSITIVE, CONFUSION])
+    tests = n_pairs * np.array([len(present), 1, has_errors, has_errors])
+    recall_tail, average_tail, *_ = alpha / Plan(alpha, decide_on=decide_on).factors(measures, tests)
     each = gap_found(log_odds, shares[:, others], variance, recall_tail)
     average = gap_found(log_odds, shares[:, others], common_shift_variance(log_odds, variance), average_tail)
 

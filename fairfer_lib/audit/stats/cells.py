@@ -70,6 +70,11 @@ class Cells:
         )
 
     @cached_property
+    def has_repeats(self) -> bool:
+        """Whether any subject has several images."""
+        return bool(self.subjects.max() + 1 < len(self.subjects))
+
+    @cached_property
     def hits(self) -> np.ndarray:
         """Whether each prediction is right: models by images."""
         return np.array([each.codes == self.expressions.codes for each in self.predictions])

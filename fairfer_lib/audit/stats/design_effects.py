@@ -31,31 +31,35 @@ def design_effects(
     totals: Totals, wanted: Definitions, sums: Sums, influence: np.ndarray, by_subject: np.ndarray
 ) -> DesignEffects:
     """``influence`` is (categories, rates, groups + 1), and ``by_subject`` is the CR2 variance (R4)."""
-    ones = np.ones_like(by_subject)
-    independent = DesignEffects(ones, KNOWN * ones, ones, KNOWN * ones)
     if (clusters := totals.clusters) is None:
-        return independent
-    in_rate = sums.mix > 0
-    repeated = (in_rate & (clusters.largest_design_effect[:, None] > 1)).any(axis=0)
-
-    own = np.where(repeated, own_design_effect(totals, clusters, wanted, influence, by_subject), 1)
+        ones = np.ones_like(by_subject)
+        return DesignEffects(ones, KNOWN * ones, ones, KNOWN * ones)
+    repeats = pairs_per_image(totals, clusters, sums)
+    own = own_design_effect(totals, influence, by_subject, repeats)
     freedom = subjects_degrees_of_freedom(clusters, sums)
-    pooled = pooled_design_effect(totals, clusters, wanted, sums, own, freedom)
-    clustered = DesignEffects(
+    pooled = pooled_design_effect(totals.categories, clusters, wanted, own, freedom, repeats)
+    return DesignEffects(
         own, variance_freedom(freedom, own), pooled, variance_freedom(freedom + POOLED_FREEDOM, pooled)
     )
-    return DesignEffects(*np.where(repeated.any(axis=1, keepdims=True), clustered, independent))
+
+
+def pairs_per_image(totals: Totals, clusters: Clusters, sums: Sums) -> np.ndarray:
+    """k in (R5): how many other images of its subject an image has in the rate. If a subject's images were
+    all alike, the design effect would be 1 + k (Kish)."""
+    image_weight = sums.image_weight[totals.categories.post_stratum]  # (categories, rates, groups + 1)
+    pairs = np.einsum("rgg->rg", sum_over_subjects(clusters.image_pairs, image_weight, image_weight))
+    repeats = pairs / ((image_weight**2 * totals.squares[:, None]).sum(axis=0) + TINY**2)
+    return np.where(repeats > TINY, repeats, 0)
 
 
 def own_design_effect(
-    totals: Totals, clusters: Clusters, wanted: Definitions, influence: np.ndarray, by_subject: np.ndarray
+    totals: Totals, influence: np.ndarray, by_subject: np.ndarray, repeats: np.ndarray
 ) -> np.ndarray:
-    """d in (R5): the variance by subject over that by image."""
+    """d in (R5): the variance by subject over that by image. With no spread to measure, a subject's images
+    are taken to be alike."""
     by_image = (influence**2 * totals.squares[:, None]).sum(axis=0)
-    # With no spread to measure, a subject's images are taken to be alike.
-    if_alike = wanted.mix.T @ clusters.largest_design_effect
-    has_spread = by_subject > TINY * by_image + TINY**2
-    return np.maximum(np.divide(by_subject, by_image, out=if_alike, where=has_spread), 1)
+    measurable = (repeats > 0) & (by_subject > TINY * by_image + TINY**2)
+    return np.maximum(np.divide(by_subject, by_image, out=1 + repeats, where=measurable), 1)
 
 
 def subjects_degrees_of_freedom(clusters: Clusters, sums: Sums) -> np.ndarray:
@@ -70,15 +74,15 @@ def variance_freedom(freedom: np.ndarray, design_effect: np.ndarray) -> np.ndarr
 
 
 def pooled_design_effect(
-    totals: Totals, clusters: Clusters, wanted: Definitions, sums: Sums, own: np.ndarray, freedom: np.ndarray
+    categories: Categories,
+    clusters: Clusters,
+    wanted: Definitions,
+    own: np.ndarray,
+    freedom: np.ndarray,
+    repeats: np.ndarray,
 ) -> np.ndarray:
     """d* in (R6). A subject with many images is one draw, and may look typical by chance, so ``own`` is
     averaged with the design effect that the correlation within all subjects implies."""
-    categories = totals.categories
-    image_weight = sums.image_weight[categories.post_stratum]  # (categories, rates, groups + 1)
-    pairs = np.einsum("rgg->rg", sum_over_subjects(clusters.image_pairs, image_weight, image_weight))
-    pairs_per_image = pairs / ((image_weight**2 * totals.squares[:, None]).sum(axis=0) + TINY**2)  # k
-
     in_whole_set = np.empty(len(own))
     in_rate = wanted.mix[categories.post_stratum] > 0  # (categories, rates)
     for used in {column.tobytes(): column for column in in_rate.T}.values():
@@ -88,9 +92,9 @@ def pooled_design_effect(
     everywhere = np.ones(len(categories), bool)
     in_group = [intraclass(each, categories, wanted.success, everywhere) for each in clusters.by_group]
 
-    implied = 1 + in_whole_set[:, None] * pairs_per_image
+    implied = 1 + in_whole_set[:, None] * repeats
     blended = (freedom * own + POOLED_FREEDOM * implied) / (freedom + POOLED_FREEDOM)
-    return np.maximum(blended, 1 + np.column_stack(in_group) * pairs_per_image)
+    return np.maximum(blended, 1 + np.column_stack(in_group) * repeats)
 
 
 def intraclass(

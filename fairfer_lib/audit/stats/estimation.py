@@ -8,10 +8,12 @@ import pandas as pd
 from fairfer_lib._utils.containers import check_same_order
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.missing import CANNOT_TELL, is_cannot_tell
+from fairfer_lib.audit.stats.alpha import Plan
 from fairfer_lib.audit.stats.cells import Cells
 from fairfer_lib.audit.stats.gaps import compare_groups
-from fairfer_lib.audit.stats.group_rates import LabelledSet, group_rates
+from fairfer_lib.audit.stats.group_rates import group_rates
 from fairfer_lib.audit.stats.guesses import read_guesses
+from fairfer_lib.audit.stats.sample import LabelledSet
 from fairfer_lib.audit.stats.weights import UNLABELLED, UNSURE
 from fairfer_lib.core.inputs import Labels, Options, as_column, check_groups, encode
 from fairfer_lib.core.table import COLUMNS, decide
@@ -65,7 +67,7 @@ def deo(
     members = encode(groups, "groups", len(expressions))
     check_groups(members)
     cells = Cells.of(expressions.array, predictions, subjects, needed=members.codes >= 0)
-    return _table(LabelledSet.of(cells, Labels(members.codes[cells.rows], members.names)), options)
+    return _table(LabelledSet(cells, Labels(members.codes[cells.rows], members.names)), options)
 
 
 def estimate_deo(
@@ -129,13 +131,15 @@ def estimate_deo(
     guessed = None if guesses is None else read_guesses(guesses, cells.length)
     answers = _answers(groups, cells.length, guessed)
     chances = None if guessed is None else _by_group(guessed, answers.names)[cells.rows]
-    return _table(LabelledSet.of(cells, Labels(answers.codes[cells.rows], answers.names), chances), options)
+    return _table(LabelledSet(cells, Labels(answers.codes[cells.rows], answers.names), chances), options)
 
 
 def _table(sample: LabelledSet, options: Options) -> pd.DataFrame:
     if len(sample.cells.predictions) > 1:
         raise InputError("predictions must hold one label per image: estimate one model at a time")
-    pairs = compare_groups(group_rates(sample, only_recall=True), options.alpha, small_reference=True)
+    pairs = compare_groups(group_rates(sample, only_recall=True), Plan(options.alpha), small_reference=True)
+    # The expressions keep the type that the caller gave them.
+    pairs["expression"] = sample.cells.expressions.names.repeat(len(pairs) // len(sample.cells.expressions))
     return decide(pairs[pairs["listed"]], options.rule, options.alpha)[COLUMNS].reset_index(drop=True)
 
 

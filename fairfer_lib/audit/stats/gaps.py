@@ -3,121 +3,170 @@
 Tags such as (G4) are formulas in the manual's ``statistics.md``.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from scipy.stats import hypergeom
 
-from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL, RECALL, GroupRates
+from fairfer_lib.audit.stats.alpha import Plan
+from fairfer_lib.audit.stats.group_rates import RECALL, GroupRates
 from fairfer_lib.audit.stats.limits import Pairs, corrected_limit, newcombe_limit, one_sided_p
-from fairfer_lib.audit.stats.paired import paired_difference
-from fairfer_lib.audit.stats.rates import Rates
+from fairfer_lib.audit.stats.rates import estimate_rates
 from fairfer_lib.audit.stats.weights import TINY, UNLABELLED
 
-__all__ = ["ENOUGH_SUBJECTS", "SHARES", "bonferroni_factors", "compare_groups", "paired_difference"]
-
-# The measures share alpha in these proportions.
-SHARES = {RECALL: 3, MEAN_RECALL: 1, FALSE_POSITIVE: 2}
 # A group with fewer labelled subjects is too small to judge: it is no reference, and no bound covers it.
 ENOUGH_SUBJECTS = 10
+# The values that a tipping point can take.
+TIPPING_ODDS = 1, 1.1, 1.25, 1.5, 2, 3, 5, 10, 20, 100
 
 
-def compare_groups(
-    rates: GroupRates, alpha: float, *, families: int = 1, share: float = 1.0, small_reference: bool = False
-) -> pd.DataFrame:
+def compare_groups(rates: GroupRates, plan: Plan, *, small_reference: bool = False) -> pd.DataFrame:
     """Every rate's gap for every ordered pair of groups: ``reference`` less ``group``.
 
     Parameters
     ----------
     rates : GroupRates
-    alpha : float
-        The chance that any corrected test is significant where there is no gap.
-    families : int
-        How many such tables share alpha equally: attributes times models.
-    share : float
-        This look's share of alpha, if labels come in rounds.
+    plan : Plan
     small_reference : bool
         Whether a group that is too small to judge may be the reference, as in the paper.
 
     Returns
     -------
     DataFrame
-        ``ci_low`` and ``ci_high`` are for one pair named in advance. ``simultaneous_low`` and
-        ``simultaneous_high`` hold for all pairs at once (Bonferroni), and exclude zero where ``p_corrected``
-        is at most alpha. The largest ``simultaneous_high`` among ``judged`` pairs bounds every gap among
-        them. ``eligible`` marks the pairs whose reference may be one, and ``listed`` those with the best such
-        reference. ``low_if_random`` is the simultaneous limit if missing labels were missing at random.
+        The columns of ``describe``, with the p-values and these:
+
+        - ``judged``: neither group is too small. The largest ``simultaneous_high`` of such pairs that decide
+          bounds all their gaps. ``bound`` is the upper limit that a pass of this pair rests on.
+        - ``eligible``: the reference may be one. ``listed``: it is the best such.
+        - ``decides``: the measure is the one that decides, if one does. Only then is a gap ``significant``,
+          and otherwise one that passes its test is ``secondary``.
+        - ``tipping_odds``: see that function.
     """
     pairs = Pairs.every(*rates.estimable.shape)
-    row, first, second = pairs
-    levels = rates.at_random.central.estimate  # (rates, groups)
-    judged = judged_pairs(rates, pairs)
-    eligible = possible_references(rates, small_reference)
-    factor = bonferroni_factors(rates)[row] * families / share  # c in (G4)
+    estimable, judged = pairs.both(rates.estimable), judged_pairs(rates, pairs)
+    references = possible_references(rates, small_reference)
+    eligible = references[pairs.rate, pairs.first]
+    decides = plan.decides(rates.names.measure)[pairs.rate]
+    factor = bonferroni_factors(rates, plan)[pairs.rate]
 
-    estimate = pairs.gap(levels)
-    ci_low, ci_high = pair_interval(rates.known, pairs, alpha / 2)
-    low, high = simultaneous_interval(rates.known, pairs, alpha / factor, ci_low, ci_high)
-    bound = largest_possible_gap(rates.known, pairs.where(judged), alpha * share / 2)
+    limits = lower_limits(rates, pairs, plan.alpha, plan.alpha / factor)
+    own_bound = pairs.upper_limits(newcombe_limit(rates.known, pairs, plan.alpha * plan.look / 2))
+    largest = largest_possible_gap(own_bound, judged, decides)
+    limits = limits._replace(simultaneous=np.maximum(limits.simultaneous, -largest))
+    high = pairs.upper_limits(limits.simultaneous)
+
+    passes_test = estimable & eligible & (limits.simultaneous > 0)
+    if_random = estimable & eligible & decides & (limits.if_random > 0)
     p = one_sided_p(rates.known, pairs)
-    as_shown = np.where((rates.measures == FALSE_POSITIVE)[:, None], 1 - levels, levels)
+    p_paper, exact = p.copy(), fisher_holds(rates)[pairs.rate]
+    p_paper[exact] = fisher_p(rates, pairs.where(exact))
     measured = {
-        "estimate": np.where(np.abs(estimate) < TINY, 0, estimate),
-        "ci_low": ci_low,
-        "ci_high": ci_high,
-        "p_paper": np.where(fisher_holds(rates)[row], fisher_p(rates, pairs), p),
-        "p_corrected": corrected_p(p, factor, ci_low, alpha),
-        "simultaneous_low": np.where(judged, np.maximum(low, -bound), low),
-        "simultaneous_high": np.where(judged, np.minimum(high, bound), high),
-        "low_if_random": corrected_limit(rates.at_random.ignoring_unknown(), pairs, alpha / factor),
-        "rate_reference": as_shown[row, first],
-        "rate_group": as_shown[row, second],
+        "p_paper": p_paper,
+        "p_corrected": corrected_p(p, factor, limits.simultaneous, plan.alpha),
+        "bound": np.where(judged, np.minimum(own_bound, high), high),
+        "tipping_odds": tipping_odds(rates, pairs, plan.alpha / factor, if_random & ~passes_test),
     }
-    estimable = pairs.both(rates.estimable)
     return pd.DataFrame(
         {
-            "measure": rates.measures[row],
-            "expression": rates.expressions[row],
-            "reference": rates.sample.groups.names[first],
-            "group": rates.sample.groups.names[second],
+            **describe(rates, pairs, limits),
             **{name: np.where(estimable, values, np.nan) for name, values in measured.items()},
-            "n_reference": rates.labelled[row, first],
-            "n_group": rates.labelled[row, second],
             "judged": judged,
-            "eligible": eligible[row, first],
-            "listed": first == best_reference(levels, eligible)[row],
+            "eligible": eligible,
+            "listed": pairs.first == best_reference(rates.at_random.central.estimate, references)[pairs.rate],
+            "decides": decides,
+            "significant": passes_test & decides,
+            "secondary": passes_test & ~decides,
+            "if_random": if_random,
         }
     )
 
 
-def pair_interval(rates: Rates, pairs: Pairs, tail: float) -> tuple[np.ndarray, np.ndarray]:
-    """(G1): the two ends, each (pairs,), of the interval for one pair named in advance."""
-    return newcombe_limit(rates, pairs, tail), -newcombe_limit(rates, pairs.reversed(), tail)
+class LowerLimits(NamedTuple):
+    """Each is (pairs,): for one pair named in advance; for all at once; and that, were the labels that are
+    missing missing at random."""
+
+    alone: np.ndarray
+    simultaneous: np.ndarray
+    if_random: np.ndarray
 
 
-def bonferroni_factors(rates: GroupRates) -> np.ndarray:
-    """T / S in (G4), as (rates,): the number of one-sided tests of each rate's measure, over its share."""
-    n_groups = rates.estimable.sum(axis=1)
-    tests = {name: (n_groups * (n_groups - 1))[rates.measures == name].sum() for name in SHARES}
-    all_shares = sum(SHARES[name] for name in SHARES if tests[name])
-    return np.array([max(tests[name] * all_shares / SHARES[name], 2) for name in rates.measures])
+def lower_limits(rates: GroupRates, pairs: Pairs, alpha: float, tail: np.ndarray) -> LowerLimits:
+    """(G1) at the level ``alpha``, and (G5) at the corrected ``tail``, (pairs,), before it is cut at B."""
+    alone = newcombe_limit(rates.known, pairs, alpha / 2)
+    simultaneous = if_random = np.minimum(corrected_limit(rates.known, pairs, tail), alone)
+    if rates.sample.known.has_unknown:
+        if_random = corrected_limit(rates.at_random.ignoring_unknown(), pairs, tail)
+    return LowerLimits(alone, simultaneous, if_random)
 
 
-def corrected_p(p: np.ndarray, factor: np.ndarray, ci_low: np.ndarray, alpha: float) -> np.ndarray:
-    """(G4), all (pairs,). L and L* differ a little, and a gap is significant only if both are above zero."""
-    return np.clip(p * factor, np.where(ci_low > 0, 0, np.nextafter(alpha, 1)), 1)
+def describe(rates: GroupRates, pairs: Pairs, limits: LowerLimits) -> dict[str, np.ndarray]:
+    """The columns, each (pairs,), that every table of gaps has.
+
+    ``ci_low`` and ``ci_high`` are for one pair named in advance. ``simultaneous_low`` and ``_high`` hold for
+    all pairs at once. ``rate_`` and ``n_`` are each group's rate and labelled images.
+    """
+    reference, group = (pairs.rate, pairs.first), (pairs.rate, pairs.second)
+    estimate, estimable = pairs.gap(rates.at_random.central.estimate), pairs.both(rates.estimable)
+    measured = {
+        "estimate": np.where(np.abs(estimate) < TINY, 0, estimate),
+        "ci_low": limits.alone,
+        "ci_high": pairs.upper_limits(limits.alone),
+        "simultaneous_low": limits.simultaneous,
+        "simultaneous_high": pairs.upper_limits(limits.simultaneous),
+        "rate_reference": rates.shown[reference],
+        "rate_group": rates.shown[group],
+    }
+    return {
+        **rates.names.take(pairs.rate)._asdict(),
+        "reference": rates.sample.groups.names[pairs.first],
+        "group": rates.sample.groups.names[pairs.second],
+        **{name: np.where(estimable, values, np.nan) for name, values in measured.items()},
+        "n_reference": rates.labelled[reference],
+        "n_group": rates.labelled[group],
+    }
 
 
-def simultaneous_interval(
-    rates: Rates, pairs: Pairs, tail: np.ndarray, ci_low: np.ndarray, ci_high: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """(G5): the two ends, each (pairs,). It is never narrower than the pair's own interval."""
-    low, high = corrected_limit(rates, pairs, tail), -corrected_limit(rates, pairs.reversed(), tail)
-    return np.minimum(low, ci_low), np.maximum(high, ci_high)
+def count_tests(estimable: np.ndarray) -> np.ndarray:
+    """From (rates, groups) to (rates,): the ordered pairs, whose sum over a measure is T in (G4)."""
+    n_groups = estimable.sum(axis=1)
+    return n_groups * (n_groups - 1)
 
 
-def largest_possible_gap(rates: Rates, pairs: Pairs, tail: float) -> float:
-    """B in (G5). The largest true gap is one pair's, so its bound needs no correction for their number."""
-    return float(-newcombe_limit(rates, pairs.reversed(), tail).min(initial=0))
+def bonferroni_factors(rates: GroupRates, plan: Plan) -> np.ndarray:
+    """c in (G4), as (rates,)."""
+    return plan.factors(rates.names.measure, count_tests(rates.estimable))
+
+
+def corrected_p(p: np.ndarray, factor: np.ndarray, low: np.ndarray, alpha: float) -> np.ndarray:
+    """(G4), all (pairs,). It is at most alpha exactly where the simultaneous limit ``low`` is above zero."""
+    return np.where(low > 0, np.minimum(p * factor, alpha), np.clip(p * factor, np.nextafter(alpha, 1), 1))
+
+
+def largest_possible_gap(own_bound: np.ndarray, judged: np.ndarray, decides: np.ndarray) -> np.ndarray:
+    """B in (G5) for each pair that it covers, and otherwise infinity. All are (pairs,).
+
+    The largest true gap is one pair's, so its bound needs no correction for their number.
+    """
+    covered = judged & decides
+    return np.where(covered, own_bound[covered].max(initial=0), np.inf)
+
+
+def tipping_odds(rates: GroupRates, pairs: Pairs, tail: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
+    """(pairs,): for each ``doubtful`` gap, the largest of ``TIPPING_ODDS`` under which (L4) confirms it.
+
+    The images of unknown group would have to be more skewed than that to explain it. It is at least 1.
+    """
+    found, confirmed = np.where(doubtful, 1.0, np.nan), np.flatnonzero(doubtful)
+    for odds in TIPPING_ODDS[1:]:
+        if not len(confirmed):
+            break
+        wanted, position = np.unique(pairs.rate[confirmed], return_inverse=True)
+        bounded = estimate_rates(rates.sample.totals[1], rates.definitions.take(wanted), odds)
+        tested = pairs.where(confirmed)._replace(rate=position)
+        confirmed = confirmed[corrected_limit(bounded, tested, tail[confirmed]) > 0]
+        found[confirmed] = odds
+    return found
 
 
 def judged_pairs(rates: GroupRates, pairs: Pairs) -> np.ndarray:
@@ -144,12 +193,8 @@ def fisher_p(rates: GroupRates, pairs: Pairs) -> np.ndarray:
     """(pairs,): Fisher's one-sided exact test on the labelled images."""
     first, second = (pairs.rate, pairs.first), (pairs.rate, pairs.second)
     successes, images = rates.labelled_successes, rates.labelled
-    return hypergeom.sf(
-        successes[first] - 1,
-        images[first] + images[second],
-        successes[first] + successes[second],
-        images[first],
-    )
+    all_images, all_successes = images[first] + images[second], successes[first] + successes[second]
+    return hypergeom.sf(successes[first] - 1, all_images, all_successes, images[first])
 
 
 def fisher_holds(rates: GroupRates) -> np.ndarray:
@@ -158,5 +203,4 @@ def fisher_holds(rates: GroupRates) -> np.ndarray:
     outcomes = cells.outcomes[0]  # (expressions, miss or hit, cells)
     all_labelled = outcomes.sum(axis=1) @ cells.count(~labelled) == 0
     one_cell_each = (outcomes.sum(axis=2) <= 1).all(axis=1)
-    # The recalls come first, in the order of the expressions.
-    return np.pad(all_labelled | one_cell_each, (0, len(rates.measures) - len(outcomes)))
+    return (rates.names.measure == RECALL) & (rates.terms @ (all_labelled | one_cell_each))

@@ -30,8 +30,10 @@ class Pairs(NamedTuple):
         """Each two groups, in both orders, for each rate."""
         return cls(*np.nonzero(np.tile(~np.eye(n_groups, dtype=bool), (n_rates, 1, 1))))
 
-    def reversed(self) -> "Pairs":
-        return Pairs(self.rate, self.second, self.first)
+    def upper_limits(self, lower: np.ndarray) -> np.ndarray:
+        """From and to (pairs,): minus the reversed pair's lower limit. The pairs must be in ``every``'s
+        order, and have each two groups both ways round."""
+        return -lower[np.lexsort([self.first, self.second, self.rate])]
 
     def where(self, chosen: np.ndarray) -> "Pairs":
         return Pairs(*(each[chosen] for each in self))
@@ -90,9 +92,10 @@ def newcombe_limit(rates: Rates, pairs: Pairs, tail: Tail, margin: Margin = wils
 
 def welch_freedom(rates: Rates, pairs: Pairs) -> np.ndarray:
     """Nu in (G2), as (pairs,). Each rate's squared margin at a tail of 2.5% stands in for its variance."""
-    first, second = _adverse_rates(rates, pairs)
-    variances = np.array([jeffreys_margin(each, 0.025) ** 2 + TINY for each in (first, second.opposite())])
-    freedom = np.array([first.pooled_freedom, second.pooled_freedom])
+    first, second = (pairs.rate, pairs.first), (pairs.rate, pairs.second)
+    below, above = jeffreys_margin(rates.lowest, 0.025), jeffreys_margin(rates.highest.opposite(), 0.025)
+    variances = np.array([below[first], above[second]]) ** 2 + TINY
+    freedom = np.array([rates.lowest.pooled_freedom[first], rates.highest.pooled_freedom[second]])
     return variances.sum(axis=0) ** 2 / (variances**2 / freedom).sum(axis=0)
 
 

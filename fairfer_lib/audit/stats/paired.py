@@ -1,70 +1,100 @@
 """How a gap changes from one model to another, on the same images: (G6) in the manual's ``statistics.md``."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
 from fairfer_lib.audit.stats import ratios
-from fairfer_lib.audit.stats.group_rates import LabelledSet, equal_mix
+from fairfer_lib.audit.stats.group_rates import RateNames, compared_in, equal_mix
 from fairfer_lib.audit.stats.limits import wilson_margin
-from fairfer_lib.audit.stats.rates import Rate
+from fairfer_lib.audit.stats.rates import Rate, estimate_rates
 from fairfer_lib.audit.stats.ratios import Definitions
+from fairfer_lib.audit.stats.sample import LabelledSet
 from fairfer_lib.audit.stats.totals import Totals
 
 
-def paired_difference(
-    sample: LabelledSet,
-    first: np.ndarray,
-    second: np.ndarray,
-    terms: np.ndarray,
-    signs: np.ndarray,
-    alpha: float,
-) -> np.ndarray:
-    """(G6). The change is the rate of gains less that of losses, so only images that differ count.
+@dataclass(frozen=True)
+class Changes:
+    """From a sample's first model to its second. A rate's change is its rate of gains less that of losses, so
+    only the images on which the models differ count.
 
-    Parameters
+    Attributes
     ----------
-    sample : LabelledSet
-    first, second : (images,)
-        Whether each image is a success, under each model.
-    terms : (expressions,)
-        Which expressions the rates are averaged over.
-    signs : (contrasts, groups)
-        1 for a reference, -1 for the group compared with it, and otherwise 0.
-    alpha : float
-
-    Returns
-    -------
-    (contrasts, 3)
-        The estimate, and the two ends of its interval.
+    estimable : (rates, groups)
+    estimate, lowest, highest : (rates, 2 * groups)
+        Every group's gains, and then every group's losses. The last two are as in ``rates.Rates``.
+    correlation : (rates, 2 * groups, 2 * groups)
     """
-    before, after = first[sample.categories.example], second[sample.categories.example]
-    gains_and_losses = Definitions(
-        np.column_stack([after & ~before, before & ~after]), equal_mix(np.array([terms, terms]))
-    )
-    at_random, known = sample.rates(gains_and_losses)
-    correlation = _joint_correlation(sample.totals[1], gains_and_losses)
 
-    # From here a rate is one of 2 * groups: every group's gains, and then every group's losses.
-    signs = np.hstack([signs, -signs])
-    lowest, highest = _unclustered_if_zero(known.lowest), _unclustered_if_zero(known.highest)
-    below = wilson_margin(lowest, alpha / 2).ravel()
-    above = wilson_margin(highest.opposite(), alpha / 2).ravel()
+    estimable: np.ndarray
+    estimate: np.ndarray
+    lowest: Rate
+    highest: Rate
+    correlation: np.ndarray
 
-    def lower_limit(signs: np.ndarray) -> np.ndarray:
-        least = (signs * np.where(signs > 0, lowest.estimate.ravel(), highest.estimate.ravel())).sum(axis=1)
-        margins = signs * np.where(signs > 0, below, above)
-        return least - np.sqrt(np.maximum(np.einsum("ci,ij,cj->c", margins, correlation, margins), 0))
+    @classmethod
+    def of(cls, sample: LabelledSet, names: RateNames) -> Self:
+        before, after = (names.successes(sample.cells, sample.categories.example, model) for model in (0, 1))
+        terms = names.terms(sample.cells, compared_in(sample.estimable))
+        mix = np.tile(equal_mix(terms), 2)
+        wanted = Definitions(np.hstack([after & ~before, before & ~after]), mix)
+        at_random, known = sample.rates(wanted)
+        least_effect = models_design_effect(sample, Definitions(np.hstack([before, after]), mix))
+        return cls(
+            sample.has_rate(terms),
+            _side_by_side(at_random.central).estimate,
+            with_design_effect(_side_by_side(known.lowest), least_effect),
+            with_design_effect(_side_by_side(known.highest), least_effect),
+            _joint_correlation(sample.totals[1], wanted),
+        )
 
-    estimate = signs @ at_random.central.estimate.ravel()
-    return np.column_stack([estimate, lower_limit(signs), -lower_limit(-signs)])
+    def interval(self, rate: np.ndarray, signs: np.ndarray, tail: float) -> np.ndarray:
+        """(G6), as (contrasts, 3): the change in each contrast, and the two ends of its interval.
+
+        ``rate`` is (contrasts,). ``signs`` is (contrasts, groups): 1 for a reference, -1 for the group that
+        is compared with it, and otherwise 0.
+        """
+        signs = np.hstack([signs, -signs])
+        below, above = (
+            wilson_margin(self.lowest, tail)[rate],
+            wilson_margin(self.highest.opposite(), tail)[rate],
+        )
+
+        def lower_limit(signs: np.ndarray) -> np.ndarray:
+            adverse = np.where(signs > 0, self.lowest.estimate[rate], self.highest.estimate[rate])
+            margins = signs * np.where(signs > 0, below, above)
+            variance = np.einsum("ci,cij,cj->c", margins, self.correlation[rate], margins)
+            return (signs * adverse).sum(axis=1) - np.sqrt(np.maximum(variance, 0))
+
+        estimate = (signs * self.estimate[rate]).sum(axis=1)
+        return np.column_stack([estimate, lower_limit(signs), -lower_limit(-signs)])
+
+
+def models_design_effect(sample: LabelledSet, both_models: Definitions) -> np.ndarray:
+    """(rates, 2 * groups): the larger of the two models' pooled design effects (R6) for the rate itself."""
+    pooled = estimate_rates(sample.totals[1], both_models).central.pooled_design_effect
+    return np.tile(np.maximum(*np.split(pooled, 2)), 2)
+
+
+def with_design_effect(changes: Rate, least: np.ndarray) -> Rate:
+    """d in (G6). Gains and losses are rare, so a sample often lacks the few subjects who have many, and their
+    own design effect is then too small. Where there are none, they have no design effect of their own."""
+    own = np.where(changes.estimate > 0, changes.design_effect, 1)
+    return changes._replace(design_effect=np.maximum(own, least))
+
+
+def _side_by_side(rate: Rate) -> Rate:
+    """From (2 * rates, groups) to (rates, 2 * groups)."""
+    return Rate(*(np.hstack(np.split(field, 2)) for field in rate))
 
 
 def _joint_correlation(totals: Totals, wanted: Definitions) -> np.ndarray:
-    """(2 * groups, 2 * groups): between every group's gains and losses."""
-    influence = ratios.influence(totals, wanted, ratios.sum_outcomes(totals, wanted))
-    blocks = ratios.covariance(totals, influence[:, [0, 0, 1, 1]], influence[:, [0, 1, 0, 1]])[:, :-1, :-1]
-    return ratios.correlation(np.block([[blocks[0], blocks[1]], [blocks[2], blocks[3]]])[None])[0]
-
-
-def _unclustered_if_zero(rate: Rate) -> Rate:
-    """Models that agree on every image are no less sure to agree for having seen a subject often."""
-    return rate._replace(design_effect=np.where(rate.estimate > 0, rate.design_effect, 1))
+    gains_and_losses = np.split(
+        ratios.influence(totals, wanted, ratios.sum_outcomes(totals, wanted)), 2, axis=1
+    )
+    blocks = [
+        [ratios.covariance(totals, first, second)[:, :-1, :-1] for second in gains_and_losses]
+        for first in gains_and_losses
+    ]
+    return ratios.correlation(np.block(blocks))

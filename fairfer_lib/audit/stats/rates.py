@@ -1,12 +1,13 @@
 """The one estimator: how often something happens in each group, from labels for all images or for some.
 
-Recall, average recall, false positives and the changes between two models are all such rates. The steps:
+Recall, false positives, confusions, their standardised forms and the changes between two models are all such
+rates. The steps:
 
 1. ``weights``: how much each image counts in each group.
 2. ``totals``: those weights, summed over images that share every outcome.
 3. ``ratios``: each rate, its effective sample size, and its covariance with the other groups' rates.
 4. ``design_effects``: what repeated subjects cost.
-5. Here: the same rates with the images of unknown group placed for the worst and for the best.
+5. Here: the same rates with the images of unknown group placed against each group, and for it.
 6. ``limits``: confidence limits for a rate and for a gap.
 
 Tags such as (R1) and (L4) are formulas in the manual's ``statistics.md`` and ``label-statistics.md``.
@@ -21,12 +22,11 @@ from fairfer_lib.audit.stats import ratios
 from fairfer_lib.audit.stats.design_effects import design_effects
 from fairfer_lib.audit.stats.ratios import Definitions, Sums
 from fairfer_lib.audit.stats.totals import Totals
-from fairfer_lib.audit.stats.weights import OUTSIDE, UNLABELLED, UNSURE
-
-__all__ = ["OUTSIDE", "UNLABELLED", "UNSURE", "Rate", "Rates", "estimate_rates"]
 
 # Rates are estimated in batches whose largest array has about this many numbers.
 BATCH = 2_000_000
+# Positions on the axis of outcomes.
+FAILURES, SUCCESSES = 0, 1
 
 
 class Rate(NamedTuple):
@@ -68,38 +68,53 @@ class Rates(NamedTuple):
         return self._replace(lowest=self.central, highest=self.central)
 
 
-def estimate_rates(totals: Totals, wanted: Definitions) -> Rates:
-    """Steps 3 to 5, for every wanted rate and every group."""
+def estimate_rates(totals: Totals, wanted: Definitions, unknown_odds: float = np.inf) -> Rates:
+    """Steps 3 to 5, for every wanted rate and every group. ``unknown_odds`` is as for ``with_unknown``."""
     size = max(BATCH // totals.weights.size, 1)
     batches = [
-        _estimate(totals, Definitions(*(each[:, start : start + size] for each in wanted)))
+        _estimate(totals, wanted.take(slice(start, start + size)), unknown_odds)
         for start in range(0, wanted.mix.shape[1], size)
     ]
     return joined(batches)
 
 
-def _estimate(totals: Totals, wanted: Definitions) -> Rates:
+def _estimate(totals: Totals, wanted: Definitions, unknown_odds: float) -> Rates:
     sums = ratios.sum_outcomes(totals, wanted)
     influence = ratios.influence(totals, wanted, sums)
     covariance = ratios.covariance(totals, influence, influence)
     effects = design_effects(totals, wanted, sums, influence, np.einsum("rgg->rg", covariance))
 
-    def rate(failures: int, successes: int) -> Rate:
-        binomial = ratios.effective_sample(with_unknown(sums, failures, successes))
-        return Rate(*binomial, *(each[:, :-1] for each in effects))
+    def rate(known: Sums) -> Rate:
+        return Rate(*ratios.effective_sample(known), *(each[:, :-1] for each in effects))
 
-    central = lowest = highest = rate(failures=0, successes=0)
+    central = lowest = highest = rate(
+        sums._replace(weights=sums.weights[..., :-1], squares=sums.squares[..., :-1])
+    )
     if totals.squares[:, -1].any():
-        lowest, highest = rate(failures=1, successes=0), rate(failures=0, successes=1)
+        lowest, highest = (rate(with_unknown(sums, more, unknown_odds)) for more in (FAILURES, SUCCESSES))
     return Rates(central, lowest, highest, ratios.correlation(covariance[:, :-1, :-1]))
 
 
-def with_unknown(sums: Sums, failures: int, successes: int) -> Sums:
-    """(L4): the known groups' sums, each given all (1) or none (0) of the unknown failures and successes."""
-    given = np.reshape([failures, successes], (2, 1, 1, 1))
+def with_unknown(sums: Sums, more: int, odds: float) -> Sums:
+    """(L4): the known groups' sums, each with its share of the images of unknown group.
+
+    A group gets as many as it can of the outcome ``more``, and as few as it can of the other. An unknown
+    image's odds of being in it differ from those of the known images with that outcome by a factor of at most
+    ``odds``. If that is infinite, the group gets all of the one and none of the other: the worst case.
+    """
+    gets_more = (np.arange(2) == more).reshape(2, 1, 1, 1)
+    own, unknown = sums.weights[..., :-1], sums.weights[..., -1:]
+    # Half an image is added on the adverse side, since a group may have an outcome that no label has shown.
+    known = own.clip(0).sum(axis=-1, keepdims=True) + 0.5
+    known_share = (own.clip(0) + 0.5 * gets_more) / known  # pi
+    inside = known_share * np.where(gets_more, 1, 1 / odds)
+    outside = (1 - known_share) * np.where(gets_more, 1 / odds, 1)
+    unknown_share = inside / (inside + outside)  # theta
+    # That share rests on the known images, so it magnifies their error, by the delta method.
+    magnified = 1 + unknown.clip(0) / known / (odds * (inside + outside) ** 2)
     return sums._replace(
-        weights=sums.weights[..., :-1] + given * sums.weights[..., -1:],
-        squares=sums.squares[..., :-1] + given * sums.squares[..., -1:],
+        weights=own + unknown_share * unknown,
+        squares=magnified**2 * sums.squares[..., :-1] + unknown_share**2 * sums.squares[..., -1:],
     )
 
 

@@ -26,6 +26,9 @@ class Definitions(NamedTuple):
     success: np.ndarray
     mix: np.ndarray
 
+    def take(self, rates: np.ndarray | slice) -> "Definitions":
+        return Definitions(self.success[:, rates], self.mix[:, rates])
+
 
 class Sums(NamedTuple):
     """The totals of each rate's failures and successes. An axis of length 1 is the same for every group.
@@ -63,7 +66,7 @@ def sum_outcomes(totals: Totals, wanted: Definitions) -> Sums:
     ]  # (categories, outcomes, rates, 1)
 
     def total(values: np.ndarray) -> np.ndarray:
-        return totals.categories.sum_by_post_stratum(outcome * values[:, None, None]).swapaxes(0, 1)
+        return totals.categories.sum_of_possible(outcome * values[:, None, None]).swapaxes(0, 1)
 
     images = total(totals.images[:, None])
     expansion = np.maximum(total(totals.expansions[:, None]) / np.maximum(images, 1), 1)

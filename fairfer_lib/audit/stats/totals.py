@@ -1,8 +1,8 @@
 """Step 2 of the estimator: the weights' totals, from which every rate and its variance follow.
 
-Images of one *category* share a post-stratum (an expression) and a prediction, so they share every outcome.
-The images are summed by category once, and no later step reads them. Tags such as (R4) are formulas in the
-manual's ``statistics.md``.
+Images of one *category* share a post-stratum and a prediction, so they share every outcome. The images are
+summed by category once, and no later step reads them. Tags such as (R4) are formulas in the manual's
+``statistics.md``.
 """
 
 from dataclasses import dataclass
@@ -15,12 +15,16 @@ from scipy import sparse
 
 from fairfer_lib.audit.stats.cells import Cells, tally
 from fairfer_lib.audit.stats.weights import Weights
+from fairfer_lib.core.inputs import Labels
 from fairfer_lib.core.subjects import degrees_of_freedom
 
 
 @dataclass(frozen=True)
 class Categories:
     """The test images, sorted by post-stratum and by each model's prediction.
+
+    A post-stratum is an expression, or one level of a covariate within an expression. With a covariate, each
+    expression's last post-stratum holds the images whose level is not known.
 
     Attributes
     ----------
@@ -29,29 +33,47 @@ class Categories:
     post_stratum : (categories,)
     example : (categories,)
         One image of each, from which its expression and predictions can be read.
-    n_post_strata : int
+    n_expressions, n_levels : int
+        The post-strata are in order of expression and then of level.
     """
 
     codes: np.ndarray
     post_stratum: np.ndarray
     example: np.ndarray
-    n_post_strata: int
+    n_expressions: int
+    n_levels: int
 
     @classmethod
-    def of(cls, cells: Cells) -> Self:
-        post_stratum = codes = cells.expressions.codes
+    def of(cls, cells: Cells, covariate: Labels | None = None) -> Self:
+        level, n_levels = np.zeros(1, int), 1
+        if covariate is not None:
+            level, n_levels = (
+                np.where(covariate.codes < 0, len(covariate), covariate.codes),
+                len(covariate) + 1,
+            )
+        post_stratum = codes = cells.expressions.codes * n_levels + level
         for predicted in cells.predictions:
             codes = pd.factorize(codes * (len(predicted) + 1) + predicted.codes, sort=True)[0]
         example = np.zeros(codes.max() + 1, int)
         example[codes] = np.arange(len(codes))
-        return cls(codes, post_stratum[example], example, len(cells.expressions))
+        return cls(codes, post_stratum[example], example, len(cells.expressions), n_levels)
 
     def __len__(self) -> int:
         return len(self.example)
 
+    @property
+    def n_post_strata(self) -> int:
+        return self.n_expressions * self.n_levels
+
     def sum_by_post_stratum(self, values: np.ndarray) -> np.ndarray:
         """From (categories, ...) to (post-strata, ...)."""
         return (self._indicator @ values.reshape(len(self), -1)).reshape(-1, *values.shape[1:])
+
+    def sum_of_possible(self, values: np.ndarray) -> np.ndarray:
+        """The same, but an image whose level is not known counts in every level that it could be in."""
+        sums = self.sum_by_post_stratum(values).reshape(self.n_expressions, self.n_levels, -1)
+        sums[:, :-1] += sums[:, -1:]
+        return sums.reshape(-1, *values.shape[1:])
 
     @cached_property
     def _indicator(self) -> sparse.csc_array:
@@ -66,8 +88,8 @@ class Clusters(NamedTuple):
 
     Attributes
     ----------
-    degrees_of_freedom, largest_design_effect : (post-strata, groups + 1)
-        Satterthwaite's count for the CR2 variance, and Kish's design effect if a subject's images were alike.
+    degrees_of_freedom : (post-strata, groups + 1)
+        Satterthwaite's count for the CR2 variance.
     image_pairs : sparse (groups + 1) * categories, square
         The number of ordered pairs of one subject's images, by the group and category of each.
     everyone : sparse (subjects, categories)
@@ -77,7 +99,6 @@ class Clusters(NamedTuple):
     """
 
     degrees_of_freedom: np.ndarray
-    largest_design_effect: np.ndarray
     image_pairs: sparse.csr_array
     everyone: sparse.csc_array
     by_group: list[sparse.csc_array]
@@ -124,19 +145,16 @@ class Totals:
             return sparse.csc_array((np.ones(len(rows)), at), shape=(subjects.max() + 1, n_categories))
 
         clusters, inflation = None, np.ones(len(subject))
-        if subjects.max() + 1 < len(subjects):
+        if weights.cells.has_repeats:
             # An expanded label is still one image of its subject.
             presence = weights.weight.clip(0, 1)
             domain = categories.post_stratum[category] * shape[1] + weights.group
-            inflation, freedom, largest = unit_sizes(
-                subject, domain, presence, categories.n_post_strata * shape[1]
-            )
+            inflation, freedom = unit_sizes(subject, domain, presence, categories.n_post_strata * shape[1])
             present = subject_totals(presence)
             with_itself = tally(shape[::-1], weights.group, category, weights=presence**2).ravel()
             in_group = np.where(weights.weight > 0.5, weights.group, -1)
             clusters = Clusters(
                 freedom.reshape(-1, shape[1]),
-                largest.reshape(-1, shape[1]),
                 present.T @ present - sparse.diags_array(with_itself, dtype=float),
                 count_images(np.arange(len(subjects))),
                 [count_images(weights.image[in_group == group]) for group in range(shape[1])],
@@ -155,7 +173,7 @@ class Totals:
 
 def unit_sizes(
     subject: np.ndarray, domain: np.ndarray, presence: np.ndarray, n_domains: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray]:
     """What follows from the sizes of the *units*: a subject's images in one *domain*, a group's post-stratum.
 
     Parameters
@@ -167,16 +185,15 @@ def unit_sizes(
     -------
     inflation : (entries,)
         Bell and McCaffrey's n / (n - n_u), in (R4).
-    degrees_of_freedom, largest_design_effect : (domains,)
-        For (R5).
+    degrees_of_freedom : (domains,)
+        Satterthwaite's, for (R5).
     """
     unit, keys = pd.factorize(subject * n_domains + domain)
     unit_size, unit_domain = np.bincount(unit, presence), keys % n_domains  # (units,)
     domain_size = np.maximum(np.bincount(unit_domain, unit_size, n_domains), 1)
     inflation = domain_size[unit_domain] / np.maximum(domain_size[unit_domain] - unit_size, 1)
     freedom = degrees_of_freedom(unit_domain, unit_size / domain_size[unit_domain], inflation, n_domains)
-    largest_design_effect = np.maximum(np.bincount(unit_domain, unit_size**2, n_domains) / domain_size, 1)
-    return inflation[unit], freedom, largest_design_effect
+    return inflation[unit], freedom
 
 
 def sum_over_subjects(products: sparse.csr_array, first: np.ndarray, second: np.ndarray) -> np.ndarray:

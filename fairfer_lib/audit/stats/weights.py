@@ -48,7 +48,14 @@ class Weights:
         return bool((self.group == self.n_groups).any())
 
 
-def weigh(cells: Cells, labels: np.ndarray, n_groups: int, guesses: np.ndarray | None) -> Weights:
+def weigh(
+    cells: Cells,
+    labels: np.ndarray,
+    n_groups: int,
+    guesses: np.ndarray | None,
+    *,
+    labelled_only: bool = False,
+) -> Weights:
     """Each image's weight in each group, if each cell's labels are a random sample of it.
 
     Parameters
@@ -59,6 +66,9 @@ def weigh(cells: Cells, labels: np.ndarray, n_groups: int, guesses: np.ndarray |
     n_groups : int
     guesses : (images, groups), optional
         The guessed probability of each group.
+    labelled_only : bool
+        Whether a sampled cell's weight all goes to its labelled images, N / n each, and guesses are not used.
+        That is for post-strata which are known only where there is a label.
     """
     stands_for = expansion_weights(cells, labels != UNLABELLED)
     in_sampled_cell = stands_for > 1
@@ -66,10 +76,11 @@ def weigh(cells: Cells, labels: np.ndarray, n_groups: int, guesses: np.ndarray |
     labels = np.where(unknown, n_groups, labels)
 
     # Outside the sampled cells, an image counts once, in its own group.
-    image = np.flatnonzero(~in_sampled_cell & (labels >= 0))
-    group, weight = labels[image], np.ones(len(image))
+    estimated_cell = in_sampled_cell & (not labelled_only)
+    image = np.flatnonzero(~estimated_cell & (labels >= 0))
+    group, weight = labels[image], stands_for[image]
 
-    if len(rows := np.flatnonzero(in_sampled_cell)):
+    if len(rows := np.flatnonzero(estimated_cell)):
         guessed = np.zeros((len(rows), n_groups + 1))
         if guesses is not None:
             guessed[:, :n_groups] = guesses[rows]

@@ -84,6 +84,18 @@ def test_with_every_label_the_detectable_gap_is_the_textbooks():
     assert alike["gap"].tolist() == pytest.approx((2 * gaps).tolist(), rel=0.05)
 
 
+def test_confident_guesses_detect_more_and_unsure_ones_do_not():
+    def gap(confidence):
+        guesses = np.tile([[confidence, 1 - confidence], [1 - confidence, confidence]], (2000, 1))
+        return detectable_gap(np.tile(EXPRESSIONS, 20), np.tile(PREDICTIONS, 20), 200, guesses=guesses)[
+            "gap"
+        ][0]
+
+    every_label = detectable_gap(np.tile(EXPRESSIONS, 20), np.tile(PREDICTIONS, 20), 4000)["gap"][0]
+    assert every_label < gap(1) == pytest.approx(gap(0.95)) and gap(0.95) < 0.6 * gap(0.5)
+    assert gap(0.55) == pytest.approx(gap(0.5), rel=0.01)
+
+
 def test_fewer_labels_and_rarer_groups_detect_less():
     def gap(budget, **given):
         table = detectable_gap(np.tile(EXPRESSIONS, 20), np.tile(PREDICTIONS, 20), budget, **given)

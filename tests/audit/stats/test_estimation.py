@@ -109,12 +109,12 @@ def test_too_few_labels_are_not_estimable():
 
 def test_a_sample_chosen_for_a_biased_model_does_not_accuse_a_fair_one():
     # The second model recognises 80% of each group, and its misses in group a are the first model's.
-    groups, luck = np.repeat(["a", "b"], 10_000), np.random.default_rng(0).random(20_000)
-    first = np.where(groups == "a", luck < 0.8, luck > 0.05)
-    expressions, predictions = ["joy"] * 20_000, np.where([first, luck < 0.8], "joy", "other")
+    groups, draw = np.repeat(["a", "b"], 10_000), np.random.default_rng(0).random(20_000)
+    first = np.where(groups == "a", draw < 0.8, draw > 0.05)
+    expressions, predictions = ["joy"] * 20_000, np.where([first, draw < 0.8], "joy", "other")
     answers = only(choose_labels(expressions, predictions[0], 2000), groups)
     table = estimate_deo(expressions, predictions[1], answers, strata=first)
-    assert fisher_exact(pd.crosstab(answers, luck < 0.8)).pvalue < 1e-20
+    assert fisher_exact(pd.crosstab(answers, draw < 0.8)).pvalue < 1e-20
     assert table["p_paper"][0] > 0.01
 
 

@@ -45,17 +45,28 @@ def test_every_measures_gap_and_error_are_the_jackknifes(seed):
     table = repeated_subjects(seed)
     everything = set(table["expression"])
     rows = Audit(table.drop(columns="hit"), attributes="group").table
-    assert {"deo", "mean_recall", "false_positive"} <= set(rows["measure"])
+    assert {"deo", "mean_recall", "false_positive", "confusion"} == set(rows["measure"])
     for row in rows.itertuples():
         outcome, expressions = {
             "deo": (table["hit"], [row.expression]),
             "mean_recall": (table["hit"], everything),
             "false_positive": (table["prediction"] != row.expression, everything - {row.expression}),
+            "confusion": (table["prediction"] != row.read_as, [row.expression]),
         }[row.measure]
         (estimate, error), expected = as_estimate_and_error(row), jackknife(table, outcome, expressions)
         assert estimate == pytest.approx(expected[0]) and error == pytest.approx(expected[1], rel=0.06)
     by_image = jackknife(table.assign(subject=table.index), table["hit"], everything)[1]
     assert jackknife(table, table["hit"], everything)[1] > 1.4 * by_image
+
+
+def test_a_subject_who_shows_each_expression_once_is_one_unit_of_their_average():
+    rng, names = np.random.default_rng(0), np.array(["anger", "fear", "happiness", "sadness"])
+    subject, shown = np.divmod(np.arange(2400), 4)
+    hit = rng.random(2400) < rng.beta(1, 0.5, 600)[subject]
+    table = pd.DataFrame({"expression": names[shown], "prediction": names[(shown + ~hit) % 4]})
+    table = table.assign(subject=subject, group=np.where(subject % 2, "a", "b"))
+    (row,) = Audit(table, attributes="group").measure("mean_recall").itertuples()
+    assert as_estimate_and_error(row) == pytest.approx(jackknife(table, hit, names), rel=0.03)
 
 
 def test_a_weighted_samples_error_is_the_jackknifes():
