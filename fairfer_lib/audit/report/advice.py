@@ -3,13 +3,16 @@
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
+import pandas as pd
+
 from fairfer_lib._utils.wording import counted, listed
 from fairfer_lib.audit.conclusion import NOT_MEASURED, Conclusion, attributes_of
-from fairfer_lib.audit.report.phrases import tolerance
+from fairfer_lib.audit.report.phrases import faces, tolerance
 from fairfer_lib.audit.result import Result
 
 # A piece of advice, and the command that follows it, if there is one.
 Step = tuple[str, str]
+NEEDS_NAMED = 4
 
 
 def next_steps(result: Result) -> list[Step]:
@@ -50,7 +53,7 @@ def _more_faces(result: Result) -> Iterator[Step]:
         yield f"Add test faces of another group, to measure {listed(alone)}.", ""
     if not (small := [each for each in found if each.too_small and each.attribute not in alone]):
         return
-    yield f"This test set is too small to {_settle(result, small)}. Add test faces.", ""
+    yield f"This test set is too small to {_settle(result, small)}.{_faces_needed(small)}", ""
     if unsure := attributes_of(each for each in small if each.counts.cannot_tell):
         step = "“Cannot tell” widens the intervals however many faces there are"
         yield f"{step}, so find those faces' {listed(unsure)} by other means if you can.", ""
@@ -58,6 +61,24 @@ def _more_faces(result: Result) -> Iterator[Step]:
     if left and not any(each.labels_needed for each in found):
         step = f"Labelling its {counted(left, 'unlabelled face')} would narrow the answer all the same."
         yield step, _label_command(result, left)
+
+
+def _faces_needed(found: Sequence[Conclusion]) -> str:
+    """The most that any model needs, for the few groups and expressions that need most."""
+    wanted = pd.concat(each.faces_needed.assign(attribute=each.attribute) for each in found)
+    wanted = wanted.sort_values("more", ascending=False, kind="stable").drop_duplicates(
+        ["attribute", "group", "expression"]
+    )
+    if wanted.empty:
+        return ""
+    named = [
+        f"{row.more:,} more of “{row.expression}” in {faces(row.attribute, row.group)}"
+        for row in wanted.head(NEEDS_NAMED).itertuples()
+    ]
+    rest = [f"fewer in {counted(len(wanted) - NEEDS_NAMED, 'other cell')}, which the report lists"] * (
+        len(wanted) > NEEDS_NAMED
+    )
+    return f" It would take about {listed(named + rest)}."
 
 
 def _settle(result: Result, found: Iterable[Conclusion]) -> str:

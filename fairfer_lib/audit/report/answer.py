@@ -1,29 +1,30 @@
 """A result in plain words, for the report and the terminal alike. Nothing is decided here."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
 
-from fairfer_lib._utils.wording import counted, listed, quoted, sentence
+from fairfer_lib._utils.wording import counted, listed, sentence
 from fairfer_lib.audit.conclusion import (
     CONFIRMED,
     FAIL,
-    NO_GAP,
     NOT_MEASURED,
     PASS,
+    UNCONFIRMED,
     UNDECIDED,
     Conclusion,
     attributes_of,
 )
+from fairfer_lib.audit.measures.registry import MEASURES
 from fairfer_lib.audit.report import findings, phrases
 from fairfer_lib.audit.report.advice import next_steps
+from fairfer_lib.audit.report.caveats import doubts, still_open
 from fairfer_lib.audit.report.phrases import bound, by_how_much, faces, interval, points, size
 from fairfer_lib.audit.result import ModelResult, Result
+from fairfer_lib.audit.rules import EXPLAINED
 
 GAPS_IN_HEADLINE = 3
-CELLS_NAMED = 4
 # For one model, and for several.
 _VERBS = {FAIL: ("fails", "fail"), UNDECIDED: ("is undecided", "are undecided"), PASS: ("passes", "pass")}
 
@@ -79,12 +80,16 @@ def headline(result: Result) -> tuple[str, list[str]]:
     """The answer in a sentence, and the few sentences that back it. Several models also have ``by_model``."""
     lead = _decision(result) if result.tolerance else _finding(result)
     lines = _once_each(result, lambda model: _obstacles(result, model))
-    lines += _models_differ(result) if result.models[1:] else _gaps(result)
+    within_others = _once_each(result, lambda model: _within_others(result, model))
+    if result.models[1:]:
+        lines += [*_models_differ(result), *within_others]
+    else:
+        lines += [*_deciding_gaps(result), *within_others, *_more_readily(result), *_other_gaps(result)]
     unmeasured: dict[str, list[str]] = {}
     for name in result.attributes:
         found = [model.conclusion(name) for model in result.models]
         if measured := [each for each in found if each.status != NOT_MEASURED]:
-            lines += _still_open(result, measured)
+            lines += still_open(result, measured)
         if lacking := [model for model in result.models if model.conclusion(name).status == NOT_MEASURED]:
             where = f" in {listed(model.name for model in lacking)}" if measured else ""
             unmeasured.setdefault(f"not measured{where}, {_lack(lacking[0], name)}", []).append(name)
@@ -111,7 +116,15 @@ def _decision(result: Result) -> str:
             if (names := attributes_of(each for each in result.conclusions if each.decision == decision))
         ]
         said = f"this model {', and '.join(verdicts)}"
-    return f"Against a tolerance of {phrases.tolerance(result.tolerance)}, {said}{_leaving_out(result)}."
+    gate = f" for {MEASURES[name].title} alone" if (name := result.options.decide_on) else ""
+    against = f"Against a tolerance of {phrases.tolerance(result.tolerance)}{gate}"
+    return f"{against}, {said}{_leaving_out(result)}{_assuming(result)}."
+
+
+def _assuming(result: Result) -> str:
+    if (odds := result.options.unknown_odds) is None:
+        return ""
+    return f", assuming that the odds of a group among unknown faces are at most {odds:g} times as adverse"
 
 
 def _leaving_out(result: Result) -> str:
@@ -134,7 +147,9 @@ def _finding(result: Result) -> str:
         count = sum(any(each.status == CONFIRMED for each in model.conclusions) for model in result.models)
         return f"A gap by {listed(biased, 'or')} is confirmed in {count} of the {len(result.models)} models."
     if biased:
-        return f"This model is biased with respect to {listed(biased)}."
+        return f"This model is biased with respect to {listed(biased)}{_assuming(result)}."
+    if shown := attributes_of(each for each in result.conclusions if each.status == UNCONFIRMED):
+        return f"The labels show a gap by {listed(shown)}, which is not confirmed."
     if any(each.status != NOT_MEASURED for each in result.conclusions):
         return f"No bias was confirmed{_leaving_out(result)}, which does not show that there is none."
     return f"This audit cannot say whether the {'models are' if result.models[1:] else 'model is'} biased."
@@ -145,32 +160,46 @@ def _obstacles(result: Result, model: ModelResult) -> Iterator[str]:
         if each.decision == UNDECIDED and each.obstacles and each.counts.images:
             yield f"It cannot pass, because {listed(each.obstacles)}."
         for row in () if each.among_predicted is None else each.among_predicted.itertuples():
-            yield _by(result, each.attribute, f"among those faces, it {_measured(row, result)}")
+            yield _by(result, each.attribute, f"among those faces, {phrases.measured(row, result.level)}")
 
 
-def _measured(row: Any, result: Result) -> str:
-    limits = interval(row.simultaneous_low, row.simultaneous_high)
-    return f"{by_how_much(row, size(row.estimate))} ({result.level} interval {limits})"
-
-
-def _gaps(result: Result) -> Iterator[str]:
-    """One model's: those that decide, and then the largest of the other confirmed ones."""
+def _deciding_gaps(result: Result) -> Iterator[str]:
     for each in result.conclusions:
         if row := each.deciding:
             role = "the gap that decides" if each.decision == FAIL else "the gap that could be largest"
             said = f"By {each.attribute}, {role}" if result.attributes[1:] else sentence(role)
             errors = f" {phrases.error_rates(row)}." if row.significant else ""
-            yield f"{said}: it {_measured(row, result)}.{errors}"
-    yield from _more_readily(result)
+            yield f"{said}: {phrases.measured(row, result.level)}.{errors}"
+
+
+def _other_gaps(result: Result) -> Iterator[str]:
+    """The largest of one model's other confirmed gaps."""
     others = result.gaps[result.gaps["significant"] & ~result.gaps["deciding"]]
     room = GAPS_IN_HEADLINE - sum(bool(each.deciding) for each in result.conclusions)
     # Every attribute gets its turn before any has a second.
     turns = others.groupby("attribute").cumcount().sort_values(kind="stable")
     shown = others.loc[turns.index[: max(room, 0)].sort_values()]
     for row in shown.itertuples():
-        yield f"{_by(result, row.attribute, f'it {_measured(row, result)}')} {phrases.error_rates(row)}."
+        yield f"{_by(result, row.attribute, phrases.measured(row, result.level))} {phrases.error_rates(row)}."
     if more := len(others) - len(shown):
         yield f"The report has {counted(more, 'more confirmed gap')}."
+
+
+def _within_others(result: Result, model: ModelResult) -> Iterator[str]:
+    """Where another column changes the story, the overall gap and the other are said together."""
+    for each in model.conclusions:
+        # A gap at a common mix speaks of every face, so it goes before one in an intersection.
+        changed = each.changed.sort_values("within", key=lambda names: names != "", kind="stable")
+        for row in changed.drop_duplicates("change").itertuples():
+            if row.change == EXPLAINED:
+                there = f"that gap is {size(row.estimate)} {phrases.with_interval(row, result.level)}"
+                said = f"it {by_how_much(row, size(row.overall))} overall, but {phrases.where(row)} {there}"
+                yield f"{_by(result, each.attribute, said)} It is still a gap, and this shows no cause."
+            elif result.models[1:] or not row.deciding:
+                yield _by(result, each.attribute, phrases.measured(row, result.level))
+        if each.not_adjusted_for:
+            others = listed(each.not_adjusted_for)
+            yield f"By {each.attribute}, the groups overlap too little to be compared at one mix of {others}."
 
 
 def by_model(result: Result) -> pd.DataFrame:
@@ -238,66 +267,6 @@ def _more_readily(result: Result) -> Iterator[str]:
                 yield _by(result, each.attribute, f"it says “{named}” more readily for {whom}")
 
 
-def _who(result: Result, model: str) -> str:
-    return f"the model {model}" if result.models[1:] else "it"
-
-
-def accuracy_differences(result: Result) -> list[str]:
-    return [
-        f"From {row.baseline} to {row.model}, accuracy changes by {size(row.estimate)} "
-        f"({result.level} interval {interval(row.ci_low, row.ci_high)})."
-        for row in result.differences.query("measure == 'accuracy'").itertuples()
-    ]
-
-
-def _still_open(result: Result, found: Sequence[Conclusion]) -> Iterator[str]:
-    """What one attribute's answer does not rule out, in any of the models."""
-    name, bounds = found[0].attribute, [each.largest_possible for each in found]
-    if all(each.status == NO_GAP for each in found) and not result.tolerance:
-        yield f"No gap was found by {name}, but " + (
-            "the groups are too small to rule out any."
-            if None in bounds
-            else f"one of up to {bound(max(each or 0 for each in bounds))}, either way, is still possible."
-        )
-    if len(doubtful := result.gaps.query("attribute == @name and if_random and not significant")):
-        row = next(doubtful.sort_values("estimate", ascending=False).itertuples())
-        seen = f"{_who(result, row.model)} {by_how_much(row, size(row.estimate))}"
-        yield (
-            f"{_by(result, name, f'the labels suggest that {seen}')} That is not confirmed, since the "
-            f"missing labels could explain it: {_doubts(found[0])}."
-        )
-    parts = [quoted(names)] if (names := _in_any(each.left_out_expressions for each in found)) else []
-    parts += _cells(_in_any(each.too_few for each in found))
-    parts += [
-        f"the group “{group}”, which no sampled face is in"
-        for group in _in_any(each.unseen_groups for each in found)
-    ]
-    if parts and any(each is not None for each in bounds):
-        yield f"By {name}, there are too few faces to judge {'; '.join(parts)}."
-
-
-def _in_any(lists: Iterable[Sequence[Any]]) -> list[Any]:
-    return list(dict.fromkeys(item for each in lists for item in each))
-
-
-def _cells(cells: Sequence[tuple[str, str]]) -> list[str]:
-    by_group: dict[str, list[str]] = {}
-    for group, expression in cells:
-        by_group.setdefault(group, []).append(expression)
-    named = [f"{quoted(expressions)} in the group “{group}”" for group, expressions in by_group.items()]
-    more = len(named) - CELLS_NAMED
-    return named[:CELLS_NAMED] + [f"and some of {counted(more, 'more group')}"] * (more > 0)
-
-
-def _doubts(found: Conclusion) -> str:
-    counts = found.counts
-    doubts = {
-        f"{counted(counts.non_random, 'label')} may not be a random sample": counts.non_random,
-        f"the answer is “cannot tell” for {counted(counts.cannot_tell, 'face')}": counts.cannot_tell,
-    }
-    return listed([doubt for doubt, count in doubts.items() if count] or ["some errors have too few labels"])
-
-
 def _lack(model: ModelResult, attribute: str) -> str:
     """Why an attribute was not measured."""
     found, groups = model.conclusion(attribute), model.groups[attribute]
@@ -330,7 +299,7 @@ def _details(model: ModelResult, found: Conclusion) -> Iterator[str]:
     yield f"Labelled: {labelled} test images. Estimator: {found.estimator}.{looks}"
     if found.counts.non_random or found.counts.cannot_tell:
         yield (
-            f"Since {_doubts(found)}, the intervals hold whichever groups the missing faces are in, and only "
+            f"Since {doubts(found)}, the intervals hold whichever groups the missing faces are in, and only "
             "gaps that those could not explain are confirmed."
         )
     if (widest := found.widest) is not None:
@@ -355,21 +324,3 @@ def _unmeasured(model: ModelResult, found: Conclusion) -> Iterator[str]:
         yield "The group model gives no lead, which does not show that there is no gap."
     elif found.counts.labels < found.counts.images:
         yield "Leads need an independent encoder: --group-model. A model's own guesses err together with it."
-
-
-def errors(model: ModelResult, gap: Any) -> tuple[str, pd.DataFrame]:
-    """The errors behind a gap: the chief one in words, and each as a share of either group's faces."""
-    rows = model.errors[gap.attribute].behind(gap, gap.group, gap.reference)
-    table = rows.pivot(index=["expression", "own"], columns="group", values=["share", "faces"])
-    shares, counts = (
-        table[name].reindex(columns=[gap.group, gap.reference]).fillna(0) for name in ("share", "faces")
-    )
-    order = (shares[gap.group] - shares[gap.reference]).sort_values(ascending=False).index
-    (shown, own), (worse, better) = order[0], shares.loc[order[0]]
-    chief = (
-        f"The error that differs most is reading “{shown}” as “{own}”. That happens to {worse:.1%} of "
-        f"{faces(gap.attribute, gap.group)} that show “{shown}”, and {better:.1%} of "
-        f"{faces(gap.attribute, gap.reference)}."
-    )
-    cells = shares.map("{:.1%}".format) + counts.map(" ({:,.0f})".format)
-    return chief, cells.loc[order].rename_axis(index=[None, None], columns=None)

@@ -55,8 +55,26 @@ def rate(row: Any) -> str:
     return MEASURES[row.measure].rate.format(expression=row.expression, read_as=getattr(row, "read_as", ""))
 
 
+def where(row: Any) -> str:
+    """Among which faces a gap was measured, if not among all: "at one common mix of age"."""
+    if not (column := getattr(row, "adjusted_for", "")):
+        return ""
+    return f"among {faces(column, row.within)}" if row.within else f"at one common mix of {column}"
+
+
+def with_interval(row: Any, level: str) -> str:
+    return f"({level} interval {interval(row.simultaneous_low, row.simultaneous_high)})"
+
+
+def measured(row: Any, level: str) -> str:
+    """What the model does and by how much. A gap among some faces never goes without the overall one."""
+    said = f"it {by_how_much(row, size(row.estimate))} {with_interval(row, level)}"
+    return f"{where(row)}, {said}, where overall that gap is {size(row.overall)}" if where(row) else said
+
+
 def comparison(row: Any, name_attribute: bool = False) -> str:
-    return f"{rate(row)}{f' by {row.attribute}' * name_attribute}: {row.group} against {row.reference}"
+    among = f", {where(row)}" if where(row) else ""
+    return f"{rate(row)}{f' by {row.attribute}' * name_attribute}: {row.group} against {row.reference}{among}"
 
 
 def by_how_much(row: Any, amount: str, guessed: bool = False) -> str:

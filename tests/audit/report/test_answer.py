@@ -10,7 +10,6 @@ import pytest
 
 from fairfer_lib import Audit
 from fairfer_lib.audit.measures.registry import MEASURES
-from fairfer_lib.audit.report import answer
 
 
 def test_a_confirmed_gap_has_the_interval_that_allows_for_the_picking(smiles):
@@ -36,25 +35,13 @@ def test_a_gap_is_worded_by_its_measures_entry(smiles, monkeypatch):
     assert "It shuns male faces by 40 points" in Audit(smiles(female=(10, 10), male=(90, 10))).summary()
 
 
-def test_false_positives_are_named_with_the_errors_behind_them(table):
+def test_false_positives_are_named(table):
     def counts(as_anger):
         others = {"fear>fear": 200, "fear>anger": as_anger, "fear>calm": 100 - as_anger}
         return {"anger>anger": 300, "calm>calm": 300, **others}
 
     audit = Audit(table(female=counts(10), male=counts(90)))
     assert "mistakes other expressions for “anger” 13 points more often in male faces" in audit.summary()
-    gap = next(audit.result.gaps.query("measure == 'false_positive' and expression == 'anger'").itertuples())
-    chief, cells = answer.errors(audit.result.models[0], gap)
-    assert "“fear” as “anger”. That happens to 30.0% of male faces that show “fear”, and 3.3% of" in chief
-    assert cells.to_numpy().tolist() == [["30.0% (90)", "3.3% (10)"]]
-
-
-def test_errors_are_weighted_back_where_misses_were_labelled_more_often(smiles):
-    test = smiles(400, female=(40, 40), male=(200, 40))
-    hidden = (test["expression"] == test["prediction"]) & (test.index % 4 > 0)
-    result = Audit(test.assign(gender=test["gender"].mask(hidden)), random_labels=True).result
-    chief, _ = answer.errors(result.models[0], next(result.gaps.itertuples()))
-    assert "50.0% of male faces that show “smile”, and 10.0% of female faces" in chief
 
 
 def test_no_gap_gives_a_bound_for_both_directions_and_names_what_it_leaves_out(smiles):
@@ -84,17 +71,15 @@ def test_labels_that_may_not_be_random_say_what_the_missing_ones_could_explain(s
     test = smiles(400, female=(20, 20), male=(120, 20))
     test["gender"] = test["gender"].mask(test.index % 2 == 0)
     said = Audit(test).summary()
-    assert said.startswith("No bias was confirmed") and "--random-labels" in said
-    assert re.search(
-        "suggest that it recognises “smile” 25 points.*could explain it: 800 labels may not", said
-    )
+    assert said.startswith("The labels show a gap by gender") and "--random-labels" in said
+    assert re.search("labels show that it recognises “smile” 25 points.*since 800 labels may not", said)
     assert Audit(test, random_labels=True).summary().startswith("This model is biased")
 
 
 def test_cannot_tell_is_named_as_what_could_explain_a_gap(smiles):
     test = smiles(female=(10, 10), male=(50, 10), unsure=(60, 10))
     said = Audit(test.replace({"unsure": "cannot tell"})).summary()
-    assert "could explain it: the answer is “cannot tell” for 400 faces" in said
+    assert "not confirmed, since the answer is “cannot tell” for 400 faces" in said
     assert "however many faces there are" in said
 
 
@@ -187,3 +172,53 @@ def test_the_chart_keeps_every_confirmed_gap_and_counts_what_it_leaves_out(smile
         sorted(100 * g["estimate"] for g in many.conclusions[0]["gaps"])
     )
     assert f"{len(drawn)} of 42" in chart.title and len(drawn) > 12
+
+
+def by_age(smiles, cells):
+    """For each age and gender: so many faces of each expression, of which a share is misread."""
+    parts = [
+        smiles(size, **{gender: (round(size * misread),) * 2}).assign(age=age)
+        for (age, gender), (size, misread) in cells.items()
+    ]
+    return pd.concat(parts, ignore_index=True)
+
+
+def test_a_gap_that_age_explains_is_said_with_the_overall_one_and_still_fails(smiles):
+    cells = {("young", "female"): (1800, 0.1), ("old", "female"): (200, 0.4)}
+    cells |= {("young", "male"): (600, 0.1), ("old", "male"): (1400, 0.4)}
+    said = Audit(by_age(smiles, cells), tolerance=10).summary()
+    assert "this model fails on gender and age" in said
+    assert re.search(
+        r"18 points less often in male .* overall, but at one common mix of age that gap is 0 ", said
+    )
+
+
+def test_a_gap_that_age_hides_is_never_given_as_the_plain_one(smiles):
+    cells = {("young", "female"): (3000, 0.25), ("old", "female"): (1000, 0.45)}
+    cells |= {("young", "male"): (1000, 0.1), ("old", "male"): (3000, 0.3)}
+    said = Audit(by_age(smiles, cells), tolerance=10).summary()
+    assert "fails on gender" in said and "passes" not in said
+    assert re.search(r"one common mix of age, it .* 15 points less .* overall that gap is 5 points", said)
+
+
+def test_the_summary_says_what_is_settled_and_how_many_faces_the_rest_needs(smiles):
+    test = smiles(900, female=(90, 90), male=(90, 90))
+    test = test[(test["expression"] == "smile") | (test.index % 18 == 0)]
+    for tolerance in None, 10:
+        said = Audit(test, tolerance=tolerance).summary()
+        assert "within it for average recall and “smile”; open for “no_smile”" in said
+        assert re.search(r"about [\d,]+ more of “no_smile” in (fe)?male faces", said)
+    gated = Audit(test, tolerance=10, decide_on="mean_recall").summary()
+    assert gated.startswith("Against a tolerance of 10 points for average recall alone, this model passes")
+
+
+def test_the_printed_tipping_point_confirms_the_gap_and_is_stated_as_an_assumption(smiles):
+    test = smiles(3000, male=(300, 300))
+    test = pd.concat([test, smiles(200, female=(60, 60))], ignore_index=True)
+    test["gender"] = test["gender"].mask(test.index % 5 == 0)
+    odds = float(re.search(r"--unknown-odds ([\d.]+) confirms", Audit(test).summary())[1])
+    assert (
+        Audit(test, unknown_odds=odds)
+        .summary()
+        .startswith("This model is biased with respect to gender, assuming that the odds")
+    )
