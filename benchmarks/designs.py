@@ -10,9 +10,11 @@ import pandas as pd
 
 from fairfer_lib import Audit, choose_labels
 from fairfer_lib._utils.missing import CANNOT_TELL
+from fairfer_lib.audit.measures.accuracy import Accuracy
 from fairfer_lib.audit.measures.face_labels import FaceLabels
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.options import AuditOptions
+from fairfer_lib.audit.stats.cells import tally
 from fairfer_lib.data.manifest import Manifest
 
 NAMES = ["anger", "happiness", "neutral", "disgust", "fear", "sadness", "surprise"]
@@ -266,7 +268,8 @@ def _template() -> Inputs:
 def audited(table: pd.DataFrame, rounds: np.ndarray | None = None, **options: Any) -> Audit:
     """``Audit(table)`` with the answers that were given in these ``rounds`` of ``fairfer label``.
 
-    It skips only the reading of the table and the sheets, which would take most of a benchmark's time.
+    It skips only the reading of the table and the sheets, and the checks of the model's accuracy, which would
+    take most of a benchmark's time.
     """
     answers = table["answer"] if rounds is None else table["answer"].where(rounds > 0)
     unsure = answers == CANNOT_TELL
@@ -277,4 +280,9 @@ def audited(table: pd.DataFrame, rounds: np.ndarray | None = None, **options: An
         test.table["age"] = table["age"].where(answers.notna())
         labels["age"] = FaceLabels.of(answers.notna(), rounds=chosen_in)
     sets = replace(_template().sets, test=test, labels=labels, attributes={name: [name] for name in labels})
-    return Audit.of({"model": Inputs.of(sets, AuditOptions(**options))})
+    inputs = Inputs.of(sets, AuditOptions(**options))
+    shown, said = (pd.Index(NAMES).get_indexer(table[name]) for name in ("expression", "prediction"))
+    names = NAMES[: max(shown.max(), said.max()) + 1]
+    confusion = pd.DataFrame(tally((len(names),) * 2, shown, said), names, names)
+    vars(inputs.model).update(accuracy=Accuracy(confusion), hits=shown == said)
+    return Audit.of({"model": inputs})

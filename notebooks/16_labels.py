@@ -95,7 +95,8 @@ for name, guess in kinds.items():
 
 # %% [markdown]
 # Useless guesses add noise, so the library first learns from the labels how far to trust them. Neither its
-# estimate nor its interval relies on their being right.
+# estimate nor its interval relies on their being right. The better they are, the further a label goes, so in
+# an audit of your own, [let a strong model guess](../book/manual/audit.md#label-a-few-faces).
 #
 # ## Spend a budget on this study
 
@@ -286,7 +287,8 @@ choice = "c"
 check("labels-open", choice)
 
 # %% [markdown] tags=["solution"]
-# The budget was too small to decide. A second round of labels adds to the first.
+# The budget was too small to decide. A second round of labels adds to the first, but each look at the answers
+# is another chance of a false alarm. An audit spends most of alpha on the first, so make that one large.
 
 # %% [raw] tags=["answer-key"]
 # labels-recall:

@@ -4,7 +4,7 @@ import pytest
 from fairlearn.metrics import MetricFrame, selection_rate
 from scipy.stats import binomtest, norm, sem
 
-from benchmarks.designs import Population, asked, audited
+from benchmarks.designs import Population, asked, audited, looks
 from fairfer_lib import Audit
 
 
@@ -221,6 +221,17 @@ def test_the_advice_follows_the_tolerance_and_the_size_of_the_set():
 
     assert advice(20_000, tolerance=20)[0] < advice(20_000, tolerance=10)[0] < advice(20_000, tolerance=5)[0]
     assert advice(204, tolerance=5) == (None, True)
+
+
+def test_the_advice_before_any_label_counts_the_help_of_guesses():
+    table, rng = faces(images=12_000), np.random.default_rng(0)
+
+    def advice(shift):
+        seen = looks(table, rng, shift=shift)
+        test, probe = (seen, table.drop(columns="group")), (seen[:500], table[["group"]][:500])
+        return Audit(test, probe, tolerance=10).result.conclusions[0].labels_needed
+
+    assert advice(shift=3) <= advice(shift=0) / 2
 
 
 def test_differences_between_models_are_paired():

@@ -7,6 +7,7 @@ from scipy.stats import norm
 
 from benchmarks.designs import Population
 from fairfer_lib import Audit
+from fairfer_lib._utils.errors import InputError
 
 NAMES = ["anger", "happiness", "neutral"]
 
@@ -71,9 +72,23 @@ def test_the_deciding_measure_has_all_of_alpha():
         assert low["mean_recall"] == pytest.approx(0.02 - norm.isf(0.05 * share / 2) * error, abs=5e-5)
 
 
+@pytest.mark.parametrize(
+    "options", [{"decide_on": "dia"}, {"unknown_odds": 0.5}, {"unknown_odds": "2"}, {"adjust_for": ["yaw"]}]
+)
+def test_a_bad_option_is_refused_at_once(options):
+    with pytest.raises(InputError, match=r"decide_on|unknown_odds|adjust for yaw"):
+        Audit(with_counts(a=even(10), b=even(10)), **options)
+
+
 def test_with_two_classes_a_confusion_is_a_miss():
     table = with_counts(a=[[900, 100], [100, 900]], b=[[600, 400], [100, 900]])
     assert found(table, decide_on="confusion").decision == "fail"
+
+
+@pytest.mark.parametrize(("faces", "decision"), [(1000, "pass"), (12, "undecided")])
+def test_an_expression_that_is_never_misread_still_needs_enough_faces(faces, decision):
+    table = with_counts(a=even(1000, 1), b=even([1000, 1000, faces], 1))
+    assert found(table, decide_on="confusion").decision == decision
 
 
 def test_average_recall_does_not_pass_without_one_of_its_expressions():

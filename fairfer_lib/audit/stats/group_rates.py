@@ -81,9 +81,10 @@ def every_rate(sample: LabelledSet) -> RateNames:
     if len(classes := list(predicted.names)) > 2:
         seen = sorted(zip(cells.expressions.codes[example], predicted.codes[example], strict=True))
         rates += [(FALSE_POSITIVE, classes[said], "") for said in sorted({said for _, said in seen} - {-1})]
-        rates += [
-            (CONFUSION, classes[shown], classes[said]) for shown, said in seen if said not in (shown, -1)
-        ]
+        for shown in range(len(cells.expressions)):
+            wrong = [said for each, said in seen if each == shown and said not in (shown, -1)]
+            # An expression that is never misread keeps one confusion, whose limits are those of any other.
+            rates += [(CONFUSION, classes[shown], classes[said]) for said in wrong or [int(shown == 0)]]
     names = RateNames.of(rates)
     has_terms = names.terms(cells, compared_in(sample.estimable)).any(axis=1)
     return names.take(has_terms | (names.measure != FALSE_POSITIVE))

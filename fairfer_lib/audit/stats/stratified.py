@@ -60,6 +60,8 @@ def compare_stratified(rates: GroupRates, covariates: Sequence[Covariate], plan:
         ``Stratified``. ``overall`` is the same pair's plain estimate.
     """
     deciding = np.flatnonzero(plan.decides(rates.names.measure))
+    if not (covariates and len(deciding)):
+        return None
     # Intersections are many and small, so by default they are tested on recall alone.
     within = deciding if plan.decide_on else np.flatnonzero(~rates.names.is_error)
     samples = [(each.name, post_stratified(rates.sample, each)) for each in covariates]
@@ -78,7 +80,7 @@ def compare_stratified(rates: GroupRates, covariates: Sequence[Covariate], plan:
         ],
     ]
     tables = []
-    for family in families if covariates and len(deciding) else ():
+    for family in families:
         measures = np.concatenate([each.rates.names.measure for _, each in family])
         tests = np.concatenate([count_tests(each.rates.estimable) for _, each in family])
         factors = plan._replace(part=STRATIFIED_SHARE).factors(measures, tests)
