@@ -273,7 +273,8 @@ check("field-adjusted", adjusted_gap)
 
 # %% [markdown] tags=["solution"]
 # Both groups now have the same mix. The gap by gender hardly moves, and the gap by age loses about a quarter.
-# Adjusting removes only what the two bands capture.
+# Adjusting removes only what the two bands capture. `Audit(faces, attributes=["gender"], adjust_for=["age"])`
+# gives the same gap. Its interval is wider than the one below, because it allows for every gap that it looked at.
 
 # %% [markdown] tags=["exercise"]
 # ### On real people: the first paragraph
