@@ -89,5 +89,5 @@ class SamplingError:
             return np.abs((shuffled + errors[:, j] - errors[:, k]) * scale).max(axis=(1, 2))
 
         p_values = corrected_p_values(observed, null_maxima, options.n_permutations, options.seed)
-        # By the shuffles' luck a lone comparison could be a finding beside an interval that covers zero.
+        # With random shuffles a lone comparison could be a finding beside an interval that covers zero.
         return np.maximum(p_values, 2 * ndtr(-observed))

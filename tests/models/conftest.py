@@ -14,7 +14,7 @@ from fairfer_lib.models.spec import Input, ModelSpec
 
 
 @pytest.fixture(autouse=True)
-def _own_cache(empty_cache, monkeypatch):
+def own_cache(empty_cache, monkeypatch):
     """These tests run on the CPU, unless FAIRFER_DEVICE names a GPU."""
     monkeypatch.setenv("FAIRFER_DEVICE", os.environ.get("FAIRFER_DEVICE", "cpu"))
 

@@ -21,7 +21,7 @@ RESNET = ModelSpec(architecture="resnet50", seed=0, input=Input(size=320))  # 10
 
 
 @pytest.fixture(autouse=True)
-def _any_device(_own_cache, monkeypatch):
+def any_device(own_cache, monkeypatch):
     monkeypatch.delenv("FAIRFER_DEVICE")
 
 
