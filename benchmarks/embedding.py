@@ -39,6 +39,7 @@ MODELS = ("resnet50", "swin_tiny_patch4_window7_224", "vit_small_patch16_224")
 SHAPE = 3, 224, 224
 
 Work = Callable[[], object]
+clock = time.perf_counter
 
 
 def make_jpegs(folder: Path, count: int, side: int = 200) -> Manifest:
@@ -77,9 +78,9 @@ def data_loader(images: Manifest, batch_size: int, **options: bool) -> torch.uti
 
 
 def seconds(work: Work) -> float:
-    started = time.perf_counter()
+    started = clock()
     work()
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def race(runs: dict[str, tuple[int, Work]], ratios: Sequence[tuple[str, str]], rounds: int) -> None:
@@ -219,12 +220,16 @@ def files_to_table(architecture: str, images: Manifest, batch_sizes: Sequence[in
 
 
 def main() -> None:
+    global clock
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--brief", action="store_true", help="only enough to see that it works")
     parser.add_argument("--only", nargs="+", default=["feed", *MODELS], choices=["feed", *MODELS])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--images", type=int, default=480, help="for each core, in half precision")
+    parser.add_argument("--processor-time", action="store_true", help="for the models, on a busy machine")
     arguments, cores = parser.parse_args(), torch.get_num_threads()
+    if arguments.processor_time and cores > 1:
+        parser.error("threads that wait use processor time too: set OMP_NUM_THREADS=1")
     print(f"{cores} threads")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -234,6 +239,8 @@ def main() -> None:
             return
         if "feed" in arguments.only:
             feed_alone(folder, 4 * cores, arguments.rounds)
+        if arguments.processor_time:
+            clock = time.process_time
         images = make_jpegs(folder, arguments.images * cores)
         for architecture in (each for each in MODELS if each in arguments.only):
             files_to_table(architecture, images, [cores * each for each in (2, 4, 8)], arguments.rounds)
