@@ -200,7 +200,7 @@ def files_to_table(architecture: str, images: Manifest, batch_sizes: Sequence[in
     model = timm.create_model(architecture, num_classes=0).eval()
     session = onnx_session(model)
     model.to(memory_format=torch.channels_last)
-    fewer, bare = Manifest(images.table[: len(images) // 3]), 2 * max(batch_sizes)
+    fewer, bare = Manifest(images.table[: len(images) // 3]), 4 * max(batch_sizes)
     runs = {
         "full": (len(fewer), partial(ours, fewer, fast_gpu=False)),
         "tuned full": (bare, tuned({"float32": partial(torch_pass, model, False)}, batch_sizes, bare)),

@@ -1,4 +1,4 @@
-"""Batch norm folded into the convolution before it: the same function, with fewer passes over memory."""
+"""Changes to a network's convolutions that leave its function the same, and make it quicker."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 
 def fold_batch_norm(module: torch.nn.Module) -> torch.nn.Module:
-    """A quicker equal of a module in eval mode, or the module itself. Its own weights are not changed."""
+    """An equal of a module in eval mode, with batch norm folded into convolutions. Its own weights stay."""
     if not any(type(layer) is torch.nn.BatchNorm2d for layer in module.modules()):
         return module
     try:
@@ -28,3 +28,14 @@ def fold_batch_norm(module: torch.nn.Module) -> torch.nn.Module:
             node.replace_all_uses_with(before)
             traced.graph.erase_node(node)
     return torch.fx.GraphModule(traced, traced.graph)
+
+
+def send_to_onednn(module: torch.nn.Module) -> None:
+    """On one thread, PyTorch keeps small batches' 1 x 1 convolutions from oneDNN, which is quicker at them.
+
+    It makes an exception of dilated ones, and dilation does nothing to a kernel of one pixel.
+    """
+    if torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512":
+        for layer in module.modules():
+            if type(layer) is torch.nn.Conv2d and layer.kernel_size == layer.stride == (1, 1):
+                layer.dilation = (2, 2)

@@ -23,7 +23,7 @@ from fairfer_lib.core.devices import (
     working_on,
 )
 from fairfer_lib.core.feed import Batch, Feed, ahead, in_groups
-from fairfer_lib.core.folding import fold_batch_norm
+from fairfer_lib.core.folding import fold_batch_norm, send_to_onednn
 from fairfer_lib.core.network import Network, explaining_failure
 from fairfer_lib.core.trial import made_up_batch
 
@@ -99,6 +99,8 @@ class Inference:
         """Put the module on the device, in its quickest form."""
         if self.network.stateless:
             self.module = fold_batch_norm(self.module)
+        if self.batch_per_core and not self.half:
+            send_to_onednn(self.module)
         self.module.to(self.device)
         if self.network.foreign_parameters is None:
             inputs = made_up_batch(self.network.preprocessing)[:2].to(self.device)

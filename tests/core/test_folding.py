@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from fairfer_lib.core.folding import fold_batch_norm
+from fairfer_lib.core.folding import fold_batch_norm, send_to_onednn
 
 
 def as_if_trained(module):
@@ -33,6 +33,15 @@ def test_folding_keeps_the_answers_and_the_original(cnn, pixels):
     assert batch_norms(folded) == 0 < batch_norms(module)
     torch.testing.assert_close(folded(pixels), expected)
     torch.testing.assert_close(module.state_dict(), weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("options", [{}, {"padding": 1}, {"padding": "same"}, {"groups": 3}, {"stride": 2}])
+@torch.no_grad()
+def test_sending_convolutions_to_onednn_keeps_the_answers(pixels, options):
+    module = nn.Sequential(nn.Conv2d(3, 6, 1, **options), nn.Conv2d(6, 2, (1, 3)))
+    expected = module(pixels[:8])
+    send_to_onednn(module)
+    torch.testing.assert_close(module(pixels[:8]), expected)
 
 
 class Awkward(nn.Module):
