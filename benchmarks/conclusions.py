@@ -146,6 +146,7 @@ def designs() -> Iterator[tuple[str, Population, Labelling, int]]:
     yield "fair, 2 x 2", SMALL, every_label, 1000
     yield "fair, 7 x 5", LARGE, every_label, 1000
     yield "fair, unequal mixes, 400 labels", replace(LARGE, shares=(0.8, 0.2), skewed=True), once, 1000
+    yield "fair, a group of ten", Population((0.7, 0.7), (149 / 150, 1 / 150)), every_label, 1000
     yield "fair, repeated subjects", replace(SMALL, subjects=300, images=1000), every_label, 1000
     yield "fair, five rounds of 200", SMALL, partial(chosen, [200] * 5), 1000
     yield "fair, labels not at random", SMALL, non_random, 1000

@@ -11,6 +11,8 @@ from fairfer_lib.audit.stats.group_rates import AVERAGE, FALSE_POSITIVE, MEAN_RE
 PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
 # How a covariate changes a gap.
 EXPLAINED, LARGER = "explained", "larger"
+# A gap could lie in the faces that a standardisation leaves out, so to explain one it needs this share.
+ENOUGH_COVERAGE = 0.95
 PAIR = ["measure", "expression", "read_as", "reference", "group"]
 SETTLED = ["measure", "expression", "decision", "largest_possible", "decides"]
 
@@ -69,15 +71,21 @@ def settle(pairs: pd.DataFrame, stratified: pd.DataFrame, tolerance: float) -> p
     """The decision on each part: average recall, each expression's recall and confusions, false positives."""
     own_part, stratified_part = _parts(pairs), _parts(stratified)
     bound, decides = pairs["bound"].to_numpy(), pairs["decides"].to_numpy()
-    failed = {*own_part[fails(pairs, tolerance)], *stratified_part[fails(stratified, tolerance)]}
+    beyond, failed = fails(pairs, tolerance), set(stratified_part[fails(stratified, tolerance)])
     blocked = set(stratified_part[blocks_pass(stratified, tolerance)])
     averages_complete = over_every_expression(pairs)
     rows = []
     for part in sorted(dict.fromkeys(own_part), key=lambda part: part[0] != MEAN_RECALL):
         own = np.array([each == part for each in own_part])
+        # Where only a part's recall decides, or only its confusions, the rest is left out of it.
+        own = own & decides if decides[own].any() else own
         can_pass = (part[0] == RECALL or averages_complete) and part not in blocked
         decision = (
-            FAIL if part in failed else PASS if can_pass and bound[own].max() <= tolerance else UNDECIDED
+            FAIL
+            if part in failed or beyond[own].any()
+            else PASS
+            if can_pass and bound[own].max() <= tolerance
+            else UNDECIDED
         )
         rows.append((*part, decision, bound[own].max(), decides[own].any()))
     return pd.DataFrame(rows, columns=SETTLED)
@@ -101,6 +109,7 @@ def changes(pairs: pd.DataFrame, stratified: pd.DataFrame) -> np.ndarray:
         for name in ("estimate", "simultaneous_low", "simultaneous_high", "overall")
     )
     at_common_mix = stratified["within"].to_numpy() == ""
+    at_common_mix &= stratified["coverage"].to_numpy() >= ENOUGH_COVERAGE
     explained = at_common_mix & confirmed_overall & (estimate < overall / 2) & (high < overall)
     larger = stratified["significant"].to_numpy() & (~confirmed_overall | (low > overall))
     return np.select([explained, larger], [EXPLAINED, LARGER], "")

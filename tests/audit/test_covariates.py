@@ -41,8 +41,8 @@ def by_gender(table, **options):
 
 
 def average(found, reference, adjusted_for="age", within=""):
-    rows = found.stratified.set_index(["measure", "reference", "adjusted_for", "within"]).sort_index()
-    return rows.loc[("mean_recall", reference, adjusted_for, within)].iloc[0]
+    keys = found.stratified[["measure", "reference", "adjusted_for", "within"]]
+    return found.stratified[(keys == ["mean_recall", reference, adjusted_for, within]).all(axis=1)].iloc[0]
 
 
 HIDDEN = {
@@ -93,6 +93,8 @@ def test_blank_ages_confirm_less_and_still_allow_no_pass():
     found = by_gender(table.assign(age=table["age"].mask(table.index % 5 == 0)))
     assert found.decision == "undecided" and not found.stratified["significant"].any()
     assert average(found, "male")["estimate"] == pytest.approx(0.14, abs=0.005)
+    assuming = by_gender(table.assign(age=table["age"].mask(table.index % 5 == 0)), unknown_odds=1)
+    assert assuming.stratified["ci_low"].equals(found.stratified["ci_low"])
 
 
 @pytest.mark.parametrize("others", [["age"], ["age", "race"]])
@@ -144,6 +146,15 @@ def test_levels_that_one_group_lacks_are_left_out_and_counted():
     table = with_recalls(female_young=(500, 0.8), male_young=(500, 0.8), male_old=(1000, 0.4))
     gap = average(by_gender(table), "female")
     assert (gap["overall"], gap["estimate"], gap["coverage"]) == pytest.approx((0.8 - 1.6 / 3, 0, 0.5))
+
+
+def test_a_gap_is_not_explained_by_leaving_out_the_expression_that_holds_it():
+    table = with_recalls(**dict.fromkeys(HIDDEN, (500, 0.8)))
+    fear, women = table["expression"] == "fear", table["gender"] == "female"
+    table.loc[fear, "age"] = np.where(women[fear], "young", "old")
+    table.loc[fear & women & (table.index % 4 == 1), "prediction"] = "anger"
+    gap = average(by_gender(table), "male")
+    assert gap["overall"] > 0.09 and (gap["estimate"], gap["coverage"], gap["change"]) == (0, 0.5, "")
 
 
 def test_the_plain_gaps_the_common_mix_and_the_intersections_share_alpha():

@@ -62,6 +62,7 @@ def test_a_gap_outside_the_deciding_measure_is_shown_and_decides_nothing(one_con
     assert answer.suggested.iloc[0]["measure"] == "confusion" and answer.largest_possible < 0.02
     assert decisions(answer)["neutral"] == "fail"
     assert found(one_confusion, decide_on="confusion").decision == "fail"
+    assert decisions(found(one_confusion, decide_on="deo"))["neutral"] == "pass"
 
 
 def test_the_deciding_measure_has_all_of_alpha():
@@ -143,6 +144,20 @@ def test_unknown_odds_run_from_missing_at_random_to_the_worst_case(a_few_blanks)
 
     assert limits(a_few_blanks, unknown_odds=1) == pytest.approx(limits(a_few_blanks.dropna()), abs=0.005)
     assert limits(a_few_blanks, unknown_odds=1e9) == pytest.approx(limits(a_few_blanks), abs=1e-5)
+
+
+def test_under_stated_odds_the_unknown_faces_may_be_in_a_dropped_group():
+    table = with_counts(a=even(1000, 0.9), b=even(1000), other=even(3000, 0.1), blank=even(1000, 0))
+    table = table.assign(race=table["race"].replace("blank", "cannot tell"))
+    gap = found(table, unknown_odds=1, groups={"race": {"drop": ["other"]}}).pairs.iloc[0]
+    # The groups have 100, 200 and 2,700 of the labelled misses, and share the 1,000 unknown ones likewise.
+    expected = 900 / (1000 + 100 / 3) - 800 / (1000 + 200 / 3)
+    assert (gap["ci_low"] + gap["ci_high"]) / 2 == pytest.approx(expected, abs=0.002)
+
+
+def test_ten_hits_out_of_ten_do_not_accuse_a_large_group():
+    table = with_counts(a=[[7000, 3000], [3000, 7000]], b=[[10, 0], [3, 7]])
+    assert found(table).status == "no gap found"
 
 
 def test_unknown_odds_bound_the_gap_by_the_literal_definition():

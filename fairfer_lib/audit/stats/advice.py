@@ -26,15 +26,15 @@ from fairfer_lib.audit.stats.limits import Pairs, newcombe_limit
 DRAWS = 200
 # 50, 75, 100, 150 and so on.
 SIZES = np.outer(2 ** np.arange(20), [50, 75]).ravel()
-# Where a hundred thousand faces of each group and expression would not decide, none are advised.
-MOST_FACES = 100_000
+# The largest K in (L10). Where that would not decide, no number of faces is advised.
+MOST_FACES = 76_800
 
 
 class Evidence(NamedTuple):
     """What is known of each gap so far. Every array is (gaps,), but ``mix``, which is (gaps, expressions).
 
     ``unknown_margin`` is how far the images of unknown group could move the estimate, either way.
-    ``bonferroni_factor`` is c in (G4) for a look that has all of alpha.
+    ``bonferroni_factor`` is mu in (G4) for a look that has all of alpha.
     """
 
     mix: np.ndarray
@@ -168,7 +168,7 @@ def _rounded_up(counts: np.ndarray) -> np.ndarray:
 
 
 def share_left_so_far(evidence: Evidence, sampling_variance: np.ndarray) -> np.ndarray:
-    """g in (L7), as (gaps,). Guesses will help the next labels as much as they helped these."""
+    """Omega in (L7), as (gaps,). Guesses will help the next labels as much as they helped these."""
     found = (evidence.error / evidence.error_if_all_labelled) ** 2 - 1
     return np.clip(found / np.maximum(sampling_variance, 1e-9), 0.1, 1)
 

@@ -57,8 +57,8 @@ def log_odds_variance(cells: Cells, n_labelled: np.ndarray, design_effect: np.nd
 
 
 def share_guesses_leave(guesses: np.ndarray | None) -> float:
-    """g in (L5) and (L7): the share of the labels' sampling variance that guesses, (images, groups), would
-    leave if they were as good as they are confident. Without guesses it is 1."""
+    """Omega in (L5) and (L7): the share of the labels' sampling variance that guesses, (images, groups),
+    would leave if they were as good as they are confident. Without guesses it is 1."""
     if guesses is None:
         return 1.0
     shares = guesses.mean(axis=0)

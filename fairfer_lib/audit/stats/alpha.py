@@ -46,7 +46,7 @@ class Plan(NamedTuple):
         return np.ones(len(measures), bool) if self.decide_on is None else measures == self.decide_on
 
     def factors(self, measures: np.ndarray, tests: np.ndarray) -> np.ndarray:
-        """c in (G4), for rates with these ``measures`` and numbers of one-sided ``tests``, all (rates,).
+        """Mu in (G4), for rates with these ``measures`` and numbers of one-sided ``tests``, all (rates,).
 
         A measure that does not decide keeps the factor that it has when all do.
         """

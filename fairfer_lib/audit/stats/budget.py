@@ -112,7 +112,8 @@ def detectable_gap(
 
     The arguments are those of :func:`choose_labels`. Guesses give the groups' shares, and without them there
     are two equal groups. They are taken to help as much as their confidence implies. The measures
-    share ``alpha`` as they do in an audit with this ``decide_on``.
+    share ``alpha`` as they do in an audit with this ``decide_on``. The caller gives the ``alpha`` that is
+    left for this attribute, model and round.
 
     Returns
     -------

@@ -1,6 +1,7 @@
 """Step 4 of the estimator: how much precision is lost because some images share a subject.
 
-Tags such as (R5) are formulas in the manual's ``statistics.md``. Every result is (rates, groups + 1).
+Tags such as (R5) are formulas in the manual's ``statistics.md``. Results are (rates, groups + 1),
+unless a function says otherwise.
 """
 
 from typing import NamedTuple
@@ -15,7 +16,7 @@ from fairfer_lib.audit.stats.weights import TINY
 # In a group's pooled design effect, the whole set's counts as this many degrees of freedom.
 POOLED_FREEDOM = 4
 # The degrees of freedom of a variance that is known, and not estimated.
-KNOWN = 1e6
+INFINITE = 1e6
 
 
 class DesignEffects(NamedTuple):
@@ -33,7 +34,7 @@ def design_effects(
     """``influence`` is (categories, rates, groups + 1), and ``by_subject`` is the CR2 variance (R4)."""
     if (clusters := totals.clusters) is None:
         ones = np.ones_like(by_subject)
-        return DesignEffects(ones, KNOWN * ones, ones, KNOWN * ones)
+        return DesignEffects(ones, INFINITE * ones, ones, INFINITE * ones)
     repeats = pairs_per_image(totals, clusters, sums)
     own = own_design_effect(totals, influence, by_subject, repeats)
     freedom = subjects_degrees_of_freedom(clusters, sums)
@@ -44,8 +45,8 @@ def design_effects(
 
 
 def pairs_per_image(totals: Totals, clusters: Clusters, sums: Sums) -> np.ndarray:
-    """k in (R5): how many other images of its subject an image has in the rate. If a subject's images were
-    all alike, the design effect would be 1 + k (Kish)."""
+    """Kappa in (R5): how many other images of its subject an image has in the rate. If a subject's images
+    were all alike, the design effect would be 1 + kappa (Kish)."""
     image_weight = sums.image_weight[totals.categories.post_stratum]  # (categories, rates, groups + 1)
     pairs = np.einsum("rgg->rg", sum_over_subjects(clusters.image_pairs, image_weight, image_weight))
     repeats = pairs / ((image_weight**2 * totals.squares[:, None]).sum(axis=0) + TINY**2)
@@ -70,7 +71,7 @@ def subjects_degrees_of_freedom(clusters: Clusters, sums: Sums) -> np.ndarray:
 
 def variance_freedom(freedom: np.ndarray, design_effect: np.ndarray) -> np.ndarray:
     """Nu in (R5) and (R6). Only the part of the variance that clustering adds is estimated from subjects."""
-    return freedom / np.maximum(1 - 1 / design_effect, KNOWN**-0.5) ** 2
+    return freedom / np.maximum(1 - 1 / design_effect, INFINITE**-0.5) ** 2
 
 
 def pooled_design_effect(

@@ -12,7 +12,7 @@ from scipy.stats import hypergeom
 from fairfer_lib.audit.stats.alpha import Plan
 from fairfer_lib.audit.stats.group_rates import RECALL, GroupRates
 from fairfer_lib.audit.stats.limits import Pairs, corrected_limit, newcombe_limit, one_sided_p
-from fairfer_lib.audit.stats.rates import estimate_rates
+from fairfer_lib.audit.stats.rates import Rates, estimate_rates
 from fairfer_lib.audit.stats.weights import TINY, UNLABELLED
 
 # A group with fewer labelled subjects is too small to judge: it is no reference, and no bound covers it.
@@ -64,8 +64,8 @@ def compare_groups(rates: GroupRates, plan: Plan, *, small_reference: bool = Fal
     measured = {
         "p_paper": p_paper,
         "p_corrected": corrected_p(p, factor, limits.simultaneous, plan.alpha),
-        "bound": np.where(judged, np.minimum(own_bound, high), high),
-        "tipping_odds": tipping_odds(rates, pairs, plan.alpha / factor, if_random & ~passes_test),
+        "bound": passing_limit(own_bound, high, judged),
+        "tipping_odds": tipping_odds(rates, pairs, plan.alpha, plan.alpha / factor, if_random & ~passes_test),
     }
     return pd.DataFrame(
         {
@@ -92,12 +92,16 @@ class LowerLimits(NamedTuple):
 
 
 def lower_limits(rates: GroupRates, pairs: Pairs, alpha: float, tail: np.ndarray) -> LowerLimits:
-    """(G1) at the level ``alpha``, and (G5) at the corrected ``tail``, (pairs,), before it is cut at B."""
-    alone = newcombe_limit(rates.known, pairs, alpha / 2)
-    simultaneous = if_random = np.minimum(corrected_limit(rates.known, pairs, tail), alone)
+    """(G1) at the level ``alpha``, and (G5) at the corrected ``tail``, (pairs,)."""
+    simultaneous = if_random = simultaneous_limit(rates.known, pairs, alpha, tail)
     if rates.sample.known.has_unknown:
-        if_random = corrected_limit(rates.at_random.ignoring_unknown(), pairs, tail)
-    return LowerLimits(alone, simultaneous, if_random)
+        if_random = simultaneous_limit(rates.at_random.ignoring_unknown(), pairs, alpha, tail)
+    return LowerLimits(newcombe_limit(rates.known, pairs, alpha / 2), simultaneous, if_random)
+
+
+def simultaneous_limit(rates: Rates, pairs: Pairs, alpha: float, tail: np.ndarray) -> np.ndarray:
+    """(G5) before it is cut at B, as (pairs,). A gap passes its test where this is above zero."""
+    return np.minimum(corrected_limit(rates, pairs, tail), newcombe_limit(rates, pairs, alpha / 2))
 
 
 def describe(rates: GroupRates, pairs: Pairs, limits: LowerLimits) -> dict[str, np.ndarray]:
@@ -134,7 +138,7 @@ def count_tests(estimable: np.ndarray) -> np.ndarray:
 
 
 def bonferroni_factors(rates: GroupRates, plan: Plan) -> np.ndarray:
-    """c in (G4), as (rates,)."""
+    """Mu in (G4), as (rates,)."""
     return plan.factors(rates.names.measure, count_tests(rates.estimable))
 
 
@@ -152,7 +156,15 @@ def largest_possible_gap(own_bound: np.ndarray, judged: np.ndarray, decides: np.
     return np.where(covered, own_bound[covered].max(initial=0), np.inf)
 
 
-def tipping_odds(rates: GroupRates, pairs: Pairs, tail: np.ndarray, doubtful: np.ndarray) -> np.ndarray:
+def passing_limit(own_bound: np.ndarray, simultaneous_high: np.ndarray, judged: np.ndarray) -> np.ndarray:
+    """(G6), all (pairs,): the upper limit that a pass rests on. A pass needs every pair's, so they need no
+    correction (an intersection-union test). A group that is too small to judge keeps the corrected one."""
+    return np.where(judged, np.minimum(own_bound, simultaneous_high), simultaneous_high)
+
+
+def tipping_odds(
+    rates: GroupRates, pairs: Pairs, alpha: float, tail: np.ndarray, doubtful: np.ndarray
+) -> np.ndarray:
     """(pairs,): for each ``doubtful`` gap, the largest of ``TIPPING_ODDS`` under which (L4) confirms it.
 
     The images of unknown group would have to be more skewed than that to explain it. It is at least 1.
@@ -164,7 +176,7 @@ def tipping_odds(rates: GroupRates, pairs: Pairs, tail: np.ndarray, doubtful: np
         wanted, position = np.unique(pairs.rate[confirmed], return_inverse=True)
         bounded = estimate_rates(rates.sample.totals[1], rates.definitions.take(wanted), odds)
         tested = pairs.where(confirmed)._replace(rate=position)
-        confirmed = confirmed[corrected_limit(bounded, tested, tail[confirmed]) > 0]
+        confirmed = confirmed[simultaneous_limit(bounded, tested, alpha, tail[confirmed]) > 0]
         found[confirmed] = odds
     return found
 
@@ -198,7 +210,8 @@ def fisher_p(rates: GroupRates, pairs: Pairs) -> np.ndarray:
 
 
 def fisher_holds(rates: GroupRates) -> np.ndarray:
-    """(rates,): a recall whose hits all had one chance of a label, and whose misses did too."""
+    """(rates,): a recall whose hits all had one chance of a label, and whose misses did too. Like the
+    paper's test, it then ignores subjects."""
     cells, labelled = rates.sample.at_random.cells, rates.sample.groups.codes != UNLABELLED
     outcomes = cells.outcomes[0]  # (expressions, miss or hit, cells)
     all_labelled = outcomes.sum(axis=1) @ cells.count(~labelled) == 0

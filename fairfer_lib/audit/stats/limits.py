@@ -72,9 +72,13 @@ def wilson_margin(rate: Rate, tail: Tail) -> np.ndarray:
 
 
 def jeffreys_margin(rate: Rate, tail: Tail) -> np.ndarray:
-    """(R8): the distance down to Jeffreys's limit, which also holds in the far tail of a small count."""
-    trials, share = rate.trials / rate.pooled_design_effect, sample_share(rate)
-    return margin_to(rate, betaincinv(trials * share + 0.5, trials * (1 - share) + 0.5, tail))
+    """(R8): the distance down to Jeffreys's limit, which is better than Wilson's in the far tail.
+
+    With no failures it is still too near, and becomes Clopper and Pearson's (Brown, Cai and DasGupta).
+    """
+    trials = rate.trials / rate.pooled_design_effect
+    failures = np.maximum(trials * (1 - sample_share(rate)) + 0.5, 1)
+    return margin_to(rate, betaincinv(trials + 1 - failures, failures, tail))
 
 
 def _adverse_rates(rates: Rates, pairs: Pairs) -> tuple[Rate, Rate]:
@@ -106,7 +110,7 @@ def corrected_limit(rates: Rates, pairs: Pairs, tail: Tail) -> np.ndarray:
 
 
 def one_sided_p(rates: Rates, pairs: Pairs) -> np.ndarray:
-    """p in (G3), as (pairs,): the tail at which L* is zero, or 1 if the first group is not ahead."""
+    """P in (G3), as (pairs,): the tail at which L* is zero, or 1 if the first group is not ahead."""
     first, second = _adverse_rates(rates, pairs)
     ahead = first.estimate > second.estimate + TINY
     tested = pairs.where(ahead)

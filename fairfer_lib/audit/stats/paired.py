@@ -1,4 +1,4 @@
-"""How a gap changes from one model to another, on the same images: (G6) in the manual's ``statistics.md``."""
+"""How a gap changes from one model to another, on the same images: (G7) in the manual's ``statistics.md``."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -50,7 +50,7 @@ class Changes:
         )
 
     def interval(self, rate: np.ndarray, signs: np.ndarray, tail: float) -> np.ndarray:
-        """(G6), as (contrasts, 3): the change in each contrast, and the two ends of its interval.
+        """(G7), as (contrasts, 3): the change in each contrast, and the two ends of its interval.
 
         ``rate`` is (contrasts,). ``signs`` is (contrasts, groups): 1 for a reference, -1 for the group that
         is compared with it, and otherwise 0.
@@ -78,7 +78,7 @@ def models_design_effect(sample: LabelledSet, both_models: Definitions) -> np.nd
 
 
 def with_design_effect(changes: Rate, least: np.ndarray) -> Rate:
-    """d in (G6). Gains and losses are rare, so a sample often lacks the few subjects who have many, and their
+    """d in (G7). Gains and losses are rare, so a sample often lacks the few subjects who have many, and their
     own design effect is then too small. Where there are none, they have no design effect of their own."""
     own = np.where(changes.estimate > 0, changes.design_effect, 1)
     return changes._replace(design_effect=np.maximum(own, least))

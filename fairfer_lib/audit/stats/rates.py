@@ -70,6 +70,9 @@ class Rates(NamedTuple):
 
 def estimate_rates(totals: Totals, wanted: Definitions, unknown_odds: float = np.inf) -> Rates:
     """Steps 3 to 5, for every wanted rate and every group. ``unknown_odds`` is as for ``with_unknown``."""
+    if totals.lacks_levels:
+        # The odds are about a face's group, and say nothing of the level that it is in.
+        unknown_odds = np.inf
     size = max(BATCH // totals.weights.size, 1)
     batches = [
         _estimate(totals, wanted.take(slice(start, start + size)), unknown_odds)
@@ -84,8 +87,8 @@ def _estimate(totals: Totals, wanted: Definitions, unknown_odds: float) -> Rates
     covariance = ratios.covariance(totals, influence, influence)
     effects = design_effects(totals, wanted, sums, influence, np.einsum("rgg->rg", covariance))
 
-    def rate(known: Sums) -> Rate:
-        return Rate(*ratios.effective_sample(known), *(each[:, :-1] for each in effects))
+    def rate(of_groups: Sums) -> Rate:
+        return Rate(*ratios.effective_sample(of_groups), *(each[:, :-1] for each in effects))
 
     central = lowest = highest = rate(
         sums._replace(weights=sums.weights[..., :-1], squares=sums.squares[..., :-1])
@@ -100,12 +103,12 @@ def with_unknown(sums: Sums, more: int, odds: float) -> Sums:
 
     A group gets as many as it can of the outcome ``more``, and as few as it can of the other. An unknown
     image's odds of being in it differ from those of the known images with that outcome by a factor of at most
-    ``odds``. If that is infinite, the group gets all of the one and none of the other: the worst case.
+    ``odds``. If that is infinite, the group gets all of the one and none of the other: Manski's worst case.
     """
     gets_more = (np.arange(2) == more).reshape(2, 1, 1, 1)
     own, unknown = sums.weights[..., :-1], sums.weights[..., -1:]
     # Half an image is added on the adverse side, since a group may have an outcome that no label has shown.
-    known = own.clip(0).sum(axis=-1, keepdims=True) + 0.5
+    known = own.clip(0).sum(axis=-1, keepdims=True) + sums.outside + 0.5  # T
     known_share = (own.clip(0) + 0.5 * gets_more) / known  # pi
     inside = known_share * np.where(gets_more, 1, 1 / odds)
     outside = (1 - known_share) * np.where(gets_more, 1 / odds, 1)

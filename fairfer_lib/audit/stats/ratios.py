@@ -33,12 +33,15 @@ class Definitions(NamedTuple):
 class Sums(NamedTuple):
     """The totals of each rate's failures and successes. An axis of length 1 is the same for every group.
 
+    ``groups`` includes the unknown one, until ``rates`` leaves it out or shares it among the others.
+
     Attributes
     ----------
     weights, squares : (outcomes, post-strata, rates, groups)
         The sums of z and of its square.
-    images, expansion : (outcomes, post-strata, rates, 1)
-        The number of images of all groups, and their mean expansion weight.
+    images, expansion, outside : (outcomes, post-strata, rates, 1)
+        The number of images of all groups, their mean expansion weight, and the number in groups that are not
+        being compared.
     mix : (post-strata, rates, 1)
     """
 
@@ -46,6 +49,7 @@ class Sums(NamedTuple):
     squares: np.ndarray
     images: np.ndarray
     expansion: np.ndarray
+    outside: np.ndarray
     mix: np.ndarray
 
     @property
@@ -70,7 +74,12 @@ def sum_outcomes(totals: Totals, wanted: Definitions) -> Sums:
 
     images = total(totals.images[:, None])
     expansion = np.maximum(total(totals.expansions[:, None]) / np.maximum(images, 1), 1)
-    return Sums(total(totals.weights), total(totals.squares), images, expansion, wanted.mix[..., None])
+    outside = totals.categories.sum_by_post_stratum(outcome * totals.outside[:, None, None, None]).swapaxes(
+        0, 1
+    )
+    return Sums(
+        total(totals.weights), total(totals.squares), images, expansion, outside, wanted.mix[..., None]
+    )
 
 
 def ratio_estimate(sums: Sums) -> np.ndarray:
@@ -81,8 +90,8 @@ def ratio_estimate(sums: Sums) -> np.ndarray:
 def trial_weights(sums: Sums) -> np.ndarray:
     """(R2), as (outcomes, rates, groups): what one independent failure, and one success, adds to the rate.
 
-    It is the variance of a total over that total, as for a Poisson count. One further label is counted, since
-    the next may show what none has yet: a rare group's hit, or a guess that is wrong.
+    It is the variance of a total over that total, as for a Poisson count. One label is added as a
+    pseudo-count, since the next may show what none has yet: a rare group's hit, or a guess that is wrong.
     """
     rate, image_weight = ratio_estimate(sums), sums.image_weight
     n_labels = sums.images / sums.expansion

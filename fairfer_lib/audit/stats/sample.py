@@ -16,8 +16,9 @@ from fairfer_lib.core.inputs import MIN_SUBJECTS, Labels
 
 @dataclass(frozen=True)
 class LabelledSet:
-    """The weights ``at_random`` take every label as random, and give the estimates. ``known`` takes as random
-    only those that are known to be, and gives the limits.
+    """It has two sets of weights. ``known`` takes as random only the labels that are known to be, and gives
+    the limits. ``at_random`` gives the estimates: it is the same, unless no label is known to be from a
+    random sample, and then it takes them all as random.
 
     Attributes
     ----------

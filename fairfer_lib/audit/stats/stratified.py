@@ -1,10 +1,10 @@
 """Gaps at one common mix of a covariate, such as another attribute, and gaps within each of its levels.
 
-Both are the one estimator, with each expression divided into post-strata. Tags such as (S1) are formulas in
-the manual's ``statistics.md``.
+These are direct standardisation and domain estimation. Both are the one estimator, with each expression
+divided into post-strata. Tags such as (S1) are formulas in the manual's ``statistics.md``.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,7 +39,8 @@ class Covariate(NamedTuple):
 class Stratified(NamedTuple):
     """Rates under one covariate. ``within``, (rates,), names each one's level, or is empty for a common mix.
 
-    ``coverage``, (rates,), is the share of its expressions' images that are in the post-strata it is over.
+    ``coverage``, (rates,), is the share of an expression's images that are in the levels compared, averaged
+    over all the expressions that the plain rate should have.
     """
 
     covariate: str
@@ -64,32 +65,28 @@ def compare_stratified(rates: GroupRates, covariates: Sequence[Covariate], plan:
         return None
     # Intersections are many and small, so by default they are tested on recall alone.
     within = deciding if plan.decide_on else np.flatnonzero(~rates.names.is_error)
-    samples = [(each.name, post_stratified(rates.sample, each)) for each in covariates]
-    joint = [(each.name, post_stratified(rates.sample, each)) for each in combined(covariates)]
-    families = [
-        [
-            (deciding, standardised(name, sample, rates.names.take(deciding)))
-            for name, sample in samples + joint
-        ],
-        [
-            (
-                np.tile(within, sample.categories.n_levels - 1),
-                intersections(name, sample, rates.names.take(within)),
-            )
-            for name, sample in samples
-        ],
-    ]
-    tables = []
-    for family in families:
-        measures = np.concatenate([each.rates.names.measure for _, each in family])
-        tests = np.concatenate([count_tests(each.rates.estimable) for _, each in family])
-        factors = plan._replace(part=STRATIFIED_SHARE).factors(measures, tests)
-        by_covariate = np.split(factors, np.cumsum([len(plain) for plain, _ in family])[:-1])
-        for (plain, each), factor in zip(family, by_covariate, strict=True):
-            overall = np.where(rates.estimable, rates.at_random.central.estimate, np.nan)[plain]
-            tables.append(_gaps(each, overall, plan.alpha, plan.alpha / factor))
+    samples = {each.name: post_stratified(rates.sample, each) for each in covariates}
+    jointly = {each.name: post_stratified(rates.sample, each) for each in combined(covariates)}
+    at_common_mix = [standardised(*each, rates.names.take(deciding)) for each in (samples | jointly).items()]
+    in_levels = [intersections(*each, rates.names.take(within)) for each in samples.items()]
+
+    overall = np.where(rates.estimable, rates.at_random.central.estimate, np.nan)
+    plan = plan._replace(part=STRATIFIED_SHARE)
+    tables = [*_family(at_common_mix, overall[deciding], plan), *_family(in_levels, overall[within], plan)]
     tables = [table for table in tables if len(table)]
     return pd.concat(tables, ignore_index=True) if tables else None
+
+
+def _family(members: Sequence[Stratified], overall: np.ndarray, plan: Plan) -> Iterator[pd.DataFrame]:
+    """Each one's gaps, corrected over them all. Their rates repeat the plain ``overall``, (rates, groups)."""
+    measures = [each.rates.names.measure for each in members]
+    tests = np.concatenate([count_tests(each.rates.estimable) for each in members])
+    factors = np.split(
+        plan.factors(np.concatenate(measures), tests), np.cumsum(list(map(len, measures)))[:-1]
+    )
+    for each, factor in zip(members, factors, strict=True):
+        repeated = np.tile(overall, (len(factor) // len(overall), 1))
+        yield _gaps(each, repeated, plan.alpha, plan.alpha / factor)
 
 
 def _gaps(stratified: Stratified, overall: np.ndarray, alpha: float, tail: np.ndarray) -> pd.DataFrame:
@@ -161,7 +158,7 @@ def _present(sample: LabelledSet) -> np.ndarray:
 
 
 def common_support(present: np.ndarray, images: np.ndarray) -> np.ndarray:
-    """(levels,): those of one expression that a standardisation is over, from two (levels, groups) arrays.
+    """(levels + 1,): those of one expression that a standardisation is over. Both arrays are by groups too.
 
     They are the levels that its two largest groups both have. Each further group, from the largest, takes
     away those that it lacks, unless that would leave too little. It is then not estimable.
@@ -189,7 +186,8 @@ def standardised(covariate: str, sample: LabelledSet, names: RateNames) -> Strat
     terms = (expressions[..., None] & support).reshape(-1, support.size)
     has_all = terms.any(axis=1, keepdims=True) & ~(terms @ ~present.reshape(support.size, -1))
     estimable = has_all & (terms @ sample.subjects >= ENOUGH_SUBJECTS)
-    coverage = expressions @ pooled.sum(axis=1) / np.maximum(expressions @ images.sum(axis=(1, 2)), 1)
+    every_expression = equal_mix(names.terms(sample.cells, np.ones_like(compared)))  # (expressions, rates)
+    coverage = pooled.sum(axis=1) / np.maximum(images.sum(axis=(1, 2)), 1) @ every_expression
     rates = GroupRates.of(sample, names, terms, mix, estimable)
     return Stratified(covariate, np.full(len(terms), "", object), coverage, rates)
 

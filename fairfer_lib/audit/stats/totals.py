@@ -34,7 +34,7 @@ class Categories:
     example : (categories,)
         One image of each, from which its expression and predictions can be read.
     n_expressions, n_levels : int
-        The post-strata are in order of expression and then of level.
+        The post-strata are in order of expression and then of level. The unknown level is counted.
     """
 
     codes: np.ndarray
@@ -84,14 +84,14 @@ class Categories:
 
 
 class Clusters(NamedTuple):
-    """What the design effects need to know of subjects that have several images.
+    """What the design effects need to know of subjects that have several images. M is as in ``Totals``.
 
     Attributes
     ----------
     degrees_of_freedom : (post-strata, groups + 1)
         Satterthwaite's count for the CR2 variance.
-    image_pairs : sparse (groups + 1) * categories, square
-        The number of ordered pairs of one subject's images, by the group and category of each.
+    image_pairs : sparse (M, M)
+        The number of ordered pairs of one subject's images, by each one's group and category.
     everyone : sparse (subjects, categories)
         Each subject's number of images.
     by_group : list of the same
@@ -108,14 +108,17 @@ class Clusters(NamedTuple):
 class Totals:
     """Sums over each category's images. The last of the ``groups + 1`` is the unknown group.
 
+    M is (groups + 1) x categories: an axis of that length has each group's categories in turn.
+
     Attributes
     ----------
     categories : Categories
-    images, expansions : (categories,)
-        The number of images, labelled or not, and the sum of their expansion weights.
+    images, expansions, outside : (categories,)
+        The number of images, labelled or not; the sum of their expansion weights; and the estimated number
+        in groups that are not being compared.
     weights, squares : (categories, groups + 1)
         The sums of z and of its square.
-    cross_products : sparse (groups + 1) * categories, square
+    cross_products : sparse (M, M)
         The sum over subjects of the products of their totals of z, each with its CR2 inflation.
     clusters : Clusters or None
         None if no subject has two images.
@@ -124,10 +127,19 @@ class Totals:
     categories: Categories
     images: np.ndarray
     expansions: np.ndarray
+    outside: np.ndarray
     weights: np.ndarray
     squares: np.ndarray
     cross_products: sparse.csr_array
     clusters: Clusters | None
+
+    @property
+    def lacks_levels(self) -> bool:
+        """Whether an image that counts has no level of the covariate."""
+        n_levels = self.categories.n_levels
+        return n_levels > 1 and bool(
+            self.squares[self.categories.post_stratum % n_levels == n_levels - 1].any()
+        )
 
     @classmethod
     def of(cls, weights: Weights, categories: Categories) -> Self:
@@ -164,6 +176,7 @@ class Totals:
             categories,
             np.bincount(categories.codes),
             np.bincount(categories.codes, weights.stands_for),
+            np.bincount(categories.codes, weights.stands_for * weights.outside),
             tally(shape, category, weights.group, weights=weights.weight),
             tally(shape, category, weights.group, weights=weights.weight**2),
             inflated.T @ inflated,
@@ -201,7 +214,7 @@ def sum_over_subjects(products: sparse.csr_array, first: np.ndarray, second: np.
 
     Parameters
     ----------
-    products : sparse (groups + 1) * categories, square
+    products : sparse (M, M)
         ``Totals.cross_products`` or ``Clusters.image_pairs``.
     first, second : (categories, rates, groups + 1)
         What one unit of weight adds to each total.

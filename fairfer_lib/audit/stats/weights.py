@@ -1,7 +1,7 @@
 """Step 1 of the estimator: how much each image counts in each group, from labels for all images or for some.
 
-The labels are a stratified random sample whose strata are the ``Cells``. Tags such as (L3) are formulas in
-the manual's ``label-statistics.md``.
+The labels are the second phase of a two-phase sample, whose strata are the ``Cells``. Tags such as (L3) are
+formulas in the manual's ``label-statistics.md``.
 """
 
 from dataclasses import dataclass
@@ -30,6 +30,8 @@ class Weights:
     image, group, weight : (entries,)
     stands_for : (images,)
         The expansion weight N / n of each image's cell, or 1 if that cell is not a sample.
+    outside : (images,)
+        Whether its label is a group that is not being compared.
     """
 
     cells: Cells
@@ -38,6 +40,7 @@ class Weights:
     group: np.ndarray
     weight: np.ndarray
     stands_for: np.ndarray
+    outside: np.ndarray
 
     @property
     def is_sample(self) -> bool:
@@ -84,12 +87,12 @@ def weigh(
         guessed = np.zeros((len(rows), n_groups + 1))
         if guesses is not None:
             guessed[:, :n_groups] = guesses[rows]
-        estimated = difference_estimator(pd.factorize(cells.codes[rows])[0], labels[rows], guessed)
+        estimated = regression_estimator(pd.factorize(cells.codes[rows])[0], labels[rows], guessed)
         row, column = np.nonzero(estimated)
         image = np.concatenate([image, rows[row]])
         group = np.concatenate([group, column])
         weight = np.concatenate([weight, estimated[row, column]])
-    return Weights(cells, n_groups, image, group, weight, stands_for)
+    return Weights(cells, n_groups, image, group, weight, stands_for, labels == OUTSIDE)
 
 
 def expansion_weights(cells: Cells, labelled: np.ndarray) -> np.ndarray:
@@ -98,24 +101,25 @@ def expansion_weights(cells: Cells, labelled: np.ndarray) -> np.ndarray:
     return np.where(n_labelled >= MIN_SUBJECTS, cells.sizes / np.maximum(n_labelled, 1), 1)[cells.codes]
 
 
-def difference_estimator(cell: np.ndarray, labels: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+def regression_estimator(cell: np.ndarray, labels: np.ndarray, guesses: np.ndarray) -> np.ndarray:
     """(L3): each image's predicted membership, plus its error, expanded to its cell, if it is labelled.
 
     Parameters
     ----------
     cell, labels : (images,)
         Every cell has two labels or more.
-    guesses : (images, groups)
+    guesses : (images, groups + 1)
+        The last is the unknown group, which is never guessed.
 
     Returns
     -------
-    (images, groups)
+    (images, groups + 1)
     """
     labelled = np.flatnonzero(labels != UNLABELLED)
     sampled_cell = cell[labelled]
     cell_size, n_labelled = np.bincount(cell)[:, None], np.bincount(sampled_cell)[:, None]  # (cells, 1)
-    membership = labels[labelled, None] == np.arange(guesses.shape[1])  # x: (labelled, groups)
-    labelled_members = sum_by(sampled_cell, membership)  # (cells, groups)
+    membership = labels[labelled, None] == np.arange(guesses.shape[1])  # x: (labelled, groups + 1)
+    labelled_members = sum_by(sampled_cell, membership)  # (cells, groups + 1)
 
     centred_guesses = guesses - (sum_by(sampled_cell, guesses[labelled]) / n_labelled)[cell]
     slope = guess_slope(membership, centred_guesses[labelled])
@@ -131,6 +135,6 @@ def difference_estimator(cell: np.ndarray, labels: np.ndarray, guesses: np.ndarr
 
 
 def guess_slope(membership: np.ndarray, centred_guesses: np.ndarray) -> float:
-    """Lambda in (L3), from two (labelled, groups) arrays. As in PPI++, useless guesses then add no noise."""
+    """Lambda in (L3), from two (labelled, groups + 1) arrays. Useless guesses then add no noise (PPI++)."""
     slope = (centred_guesses * membership).sum() / max((centred_guesses**2).sum(), TINY)
     return float(np.clip(slope, 0, 1))
