@@ -25,6 +25,7 @@ from fairfer_lib.audit.measures.views import ordered, require_images
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 
 GAP = ["attribute", "measure", "expression", "read_as", "reference", "group"]
+TOO_FEW = "too few faces"
 _TURNED = {"reference": "group", "group": "reference"}
 
 
@@ -213,7 +214,7 @@ class Result:
 
     @cached_property
     def stratified(self) -> pd.DataFrame:
-        """Every conclusion's ``stratified`` gaps, with a column ``model``, and each pair one way round."""
+        """Every conclusion's ``stratified`` gaps, with ``model`` and ``status``, each pair one way round."""
         tables = [
             each.stratified.assign(model=model.name) for model in self.models for each in model.conclusions
         ]
@@ -221,7 +222,13 @@ class Result:
         # That is the way in which the plain gap is positive, unless only the other is confirmed.
         ahead = rows["overall"].replace(0, np.nan).fillna(rows["estimate"])
         forward = (ahead > 0) | ((ahead == 0) & (rows["reference"] < rows["group"]))
-        return rows[(forward & (rows["simultaneous_high"] >= 0)) | rows["significant"]].reset_index(drop=True)
+        shown = rows["significant"] | rows["deciding"]
+        rows = rows[(forward & (rows["simultaneous_high"] >= 0)) | shown].reset_index(drop=True)
+        too_few = (rows["simultaneous_low"] > 0) & ~rows["significant"]
+        status = np.select(
+            [rows["significant"], rows["if_random"], too_few], [CONFIRMED, UNCONFIRMED, TOO_FEW], NO_GAP
+        )
+        return rows.assign(status=status, too_few_to_confirm=too_few)
 
     @cached_property
     def gaps(self) -> pd.DataFrame:
@@ -248,7 +255,7 @@ class Result:
             CONFIRMED: rows["significant"],
             "confirmed in reverse": in_reverse,
             UNCONFIRMED: rows["if_random"] | rows["secondary"],
-            "too few faces": too_few | ~rows["judged"],
+            TOO_FEW: too_few | ~rows["judged"],
         }
         status = np.select(list(statuses.values()), list(statuses), NO_GAP)
         return rows.assign(status=status, too_few_to_confirm=too_few)

@@ -102,7 +102,7 @@ def test_a_spreadsheet_and_a_second_round_with_a_probes_guesses(run, label, face
     first = fill_in(1)
     printed = label(100, sets)
     assert len({*first, *fill_in(2)}) == 112 and first != sorted(first)
-    assert "on top of 12" in printed and "sizes guessed" in printed and "--seed 3" in printed
+    assert "on top of 12" in printed and "guessed groups" in printed and "--seed 3" in printed
     follow(run, printed.replace("answers-2.csv", "sheet-2.csv --no-controls"))
 
 

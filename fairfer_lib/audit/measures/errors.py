@@ -58,4 +58,6 @@ class Errors:
     def behind(self, gap: Any, *groups: str, examples: bool = False) -> pd.DataFrame:
         """Those of these groups' errors that a gap is made of."""
         rows, column = self.examples if examples else self.counts, MEASURES[gap.measure].errors_by
+        if examples and gap.read_as:
+            rows = rows[rows["prediction"] == gap.read_as]
         return rows[rows["group"].isin(groups) & (rows[column] == gap.expression if column else True)]

@@ -15,7 +15,7 @@ from fairfer_lib.audit.measures.gaps import Gaps
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.sets import Sets
 from fairfer_lib.audit.measures.views import ordered
-from fairfer_lib.audit.stats.alpha import share_of_alpha
+from fairfer_lib.audit.stats.alpha import STRATIFIED_SHARE, share_of_alpha
 from fairfer_lib.audit.stats.budget import choose_labels, detectable_gap
 from fairfer_lib.data.face_names import signature
 from fairfer_lib.data.manifest import Manifest
@@ -69,9 +69,11 @@ class Round:
         chosen = choose_labels(*plan, guesses=next(iter(guesses.values()), None), seed=options.seed, **known)
 
         def detectable(name: str) -> pd.DataFrame:
-            # The audit shares alpha among its attributes, its models and its rounds.
+            # The audit shares alpha among its attributes, its models, its rounds and the stratified gaps.
             share = share_of_alpha([*gaps[name].groups.looks, (done.sum() + len(chosen)) / len(done)])
             alpha = options.alpha * share / len(inputs.attributes) / len(models)
+            if inputs.attributes[1:] or options.adjust_for:
+                alpha *= 1 - 2 * STRATIFIED_SHARE
             names = list(
                 map(" × ".join, itertools.product(*(offered[each] for each in sets.attributes[name])))
             )

@@ -11,8 +11,8 @@ import pandas as pd
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.files import atomic_path
 from fairfer_lib._utils.wording import counted, listed, sentence
-from fairfer_lib.audit.report import charts, markup
-from fairfer_lib.audit.report.phrases import interval, points, rate
+from fairfer_lib.audit.report import charts, markup, selection
+from fairfer_lib.audit.report.phrases import interval, points, rate, where
 from fairfer_lib.audit.result import GAP, Result
 from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL, RECALL
 
@@ -22,6 +22,7 @@ _MARKS = {
     "†": "Confirmed against another group.",
     "‡": "The gap that decides.",
     "§": "Not confirmed, as the better-off group is too small.",
+    "¶": "Not confirmed, as another measure was chosen to decide.",
 }
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#{}"}
@@ -38,6 +39,7 @@ _LATEX = str.maketrans(
         "†": r"\dag{}",
         "‡": r"\ddag{}",
         "§": r"\S{}",
+        "¶": r"\P{}",
         "−": "$-$",
         "±": r"$\pm$",
         "≤": r"$\le$",
@@ -80,6 +82,7 @@ def paper_table(result: Result) -> tuple[list[list[str]], str]:
     """Rows of cells, of which the first names the columns and a row of one is a heading; and a note.
 
     It has every recall, and the other rates in which a gap is confirmed or decides.
+    A rate with another attribute held the same is there if that decides, or changes the story.
     """
     models, several = result.models, len(result.models) > 1
     columns = [model.name for model in models] if several else ["Rate", f"Gap ({result.level} interval)"]
@@ -87,12 +90,11 @@ def paper_table(result: Result) -> tuple[list[list[str]], str]:
     scored = max(model.accuracy.images for model in models)
     rows = [["", "n", *columns], ["Accuracy", f"{scored:,}", *accuracy, *[""] * (not several)]]
     averages = False
-    for _, pairs in result.pairs.groupby(GAP[:-2], sort=False):
+    for pairs in _rates(result):
         first = next(pairs.itertuples())
-        singled_out = (pairs["significant"] | pairs["deciding"]).any()
-        if singled_out or (first.measure == RECALL and pairs["estimate"].notna().any()):
-            rows += [[f"{sentence(first.attribute)}: {rate(first)}"], *_groups(pairs, result)]
-            averages |= first.measure in (MEAN_RECALL, FALSE_POSITIVE)
+        heading = f"{sentence(first.attribute)}: {rate(first)}, {where(first)}".removesuffix(", ")
+        rows += [[heading], *_groups(pairs, result)]
+        averages |= first.measure in (MEAN_RECALL, FALSE_POSITIVE)
     cells = "Rates in per cent and, in brackets, gaps" if several else "Rates are in per cent, and gaps"
     note = (
         f"{cells} in points: how much worse off a group is than the reference. n counts labelled faces. "
@@ -104,6 +106,22 @@ def paper_table(result: Result) -> tuple[list[list[str]], str]:
     return rows, " ".join([note, *legend, *_weighting(result, averages)])
 
 
+def _rates(result: Result) -> Iterator[pd.DataFrame]:
+    """For each rate in the table, every model's pairs of groups."""
+    rates = result.pairs.groupby(GAP[:-2], sort=False).ngroup()
+    recall = (result.pairs["measure"] == RECALL) & result.pairs["estimate"].notna()
+    wanted = rates[recall | result.pairs["significant"] | result.pairs["deciding"]]
+    for number in sorted(set(wanted)):
+        yield result.pairs[rates == number]
+    key = [*GAP[:-2], "adjusted_for", "within"]
+    for _, row in selection.telling(result)[key].drop_duplicates().iterrows():
+        tables = [
+            model.conclusion(row["attribute"]).stratified.assign(model=model.name) for model in result.models
+        ]
+        pairs = pd.concat([table for table in tables if len(table)])
+        yield pairs[(pairs[key] == row).all(axis=1)]
+
+
 def _weighting(result: Result, averages: bool) -> Iterator[str]:
     """Why n does not give a rate, or its interval."""
     first = result.models[0]
@@ -111,6 +129,8 @@ def _weighting(result: Result, averages: bool) -> Iterator[str]:
         yield f"Rates by {listed(weighted)} are weighted back from the labelled faces to all."
     if averages:
         yield "A rate over several expressions gives each the same weight."
+    if selection.telling(result)["within"].eq("").any():
+        yield "A rate at a common mix is weighted to that mix."
     if first.test.subjects < first.test.images:
         yield f"The tests allow for the faces being of {counted(first.test.subjects, 'subject')}."
 
@@ -132,7 +152,7 @@ def _groups(pairs: pd.DataFrame, result: Result) -> Iterator[list[str]]:
         if row and (row.significant or pair[model, group, than].significant):
             mark = "*"
         elif row and not several and (row.simultaneous_low > 0 or row.simultaneous_high < 0):
-            mark = "§"
+            mark = "§" if result.options.decide_on in (None, row.measure) else "¶"
         else:
             mark = "†" * ((model, group) in worse_off)
         return mark + "‡" * bool(row and row.deciding)

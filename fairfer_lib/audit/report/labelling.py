@@ -96,7 +96,9 @@ def describe(chosen: Round) -> str:
         )
         text = table.map(lambda gap: "-" if pd.isna(gap) else f"{gap:.0f}").to_string()
         sizes = (
-            "with the groups' sizes guessed" if name in chosen.guessed else "if the groups are of one size"
+            "if the guessed groups are as good as they are confident"
+            if name in chosen.guessed
+            else "if the groups are of one size"
         )
         lines.append(f"\n{sentence(name)}, against {rows['reference'].iloc[0]}, {sizes}:\n{text}")
     return "\n".join(lines)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib._utils.wording import counted
 from fairfer_lib.audit.measures.errors import EXAMPLES
 from fairfer_lib.audit.report import markup
 from fairfer_lib.audit.report.phrases import faces
@@ -51,6 +52,8 @@ def behind(model: ModelResult, gap: Any) -> Misreadings:
         (rows["worse_faces"] >= ENOUGH_FACES) & (rows["p"] * len(rows) <= model.inputs.options.alpha)
     ]
     chief = _in_words(next(clear.itertuples()), gap) if len(clear) else "No single error stands out."
+    if len(clear) > 1:
+        chief += f" There is also a clear difference in {counted(len(clear) - 1, 'other error')}."
     return Misreadings(chief, pd.concat([clear, rows.drop(clear.index)]).head(ROWS_SHOWN), len(rows))
 
 

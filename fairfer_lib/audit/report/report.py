@@ -20,7 +20,7 @@ from fairfer_lib._utils.wording import counted, sentence
 from fairfer_lib.audit.measures.controls import CONTROLS
 from fairfer_lib.audit.measures.inputs import PROBE_LABELS
 from fairfer_lib.audit.measures.rows import stacked
-from fairfer_lib.audit.report import answer, charts, export, findings, markup, misreadings, phrases
+from fairfer_lib.audit.report import answer, charts, export, findings, markup, misreadings, phrases, selection
 from fairfer_lib.audit.report.colours import STATUSES, Palette
 from fairfer_lib.audit.report.report_charts import report_charts
 from fairfer_lib.audit.result import Result
@@ -31,6 +31,21 @@ from fairfer_lib.data.tables import write_csv
 
 FILES = ["report.html", "conclusion.json", "results.csv", "table.csv", "gaps.md", "gaps.tex"]
 CONCLUSION_VERSION = 1
+ADJUSTED_COLUMNS = [
+    *(
+        "model",
+        "attribute",
+        "adjusted_for",
+        "within",
+        "measure",
+        "expression",
+        "read_as",
+        "reference",
+        "group",
+    ),
+    *("overall", "estimate", "ci_low", "ci_high", "simultaneous_low", "simultaneous_high"),
+    *("rate_reference", "rate_group", "n_reference", "n_group", "coverage", "significant", "change"),
+]
 # Named and not linked: the report travels without the book.
 REPAIR_CHAPTER = "When must DiA and DEO agree?"
 
@@ -58,9 +73,11 @@ def report_writer(out: Path, faces: bool = False) -> Iterator[Callable[[Result],
 def _write_tables(result: Result, folder: Path) -> None:
     wide = stacked({model.name: findings.wide(model.rows, result.options) for model in result.models})
     tables = {"results": wide, "table": result.table}
-    for name, table in (
-        tables | {"differences": result.differences} if result.models[1:] else tables
-    ).items():
+    if result.models[1:]:
+        tables["differences"] = result.differences
+    if len(result.stratified):
+        tables["adjusted"] = result.stratified[ADJUSTED_COLUMNS]
+    for name, table in tables.items():
         write_csv(table.assign(format_version=findings.FORMAT_VERSION), folder / f"{name}.csv")
     stored = {"format_version": CONCLUSION_VERSION, "conclusions": result.records}
     paper = export.paper_table(result)
@@ -107,6 +124,7 @@ def _template() -> jinja2.Template:
         "findings": findings,
         "phrases": phrases,
         "misreadings": misreadings,
+        "selection": selection,
         "averages": (MEAN_RECALL, FALSE_POSITIVE),
         "chapter": REPAIR_CHAPTER,
         "colours": STATUSES,

@@ -8,17 +8,17 @@ from altair.utils.schemapi import debug_mode
 
 from fairfer_lib._utils.limits import MAX_CLASSES
 from fairfer_lib._utils.wording import counted
+from fairfer_lib.audit.conclusion import NO_GAP, UNCONFIRMED
 from fairfer_lib.audit.measures.accuracy import Accuracy
 from fairfer_lib.audit.measures.controls import CONTROLS
 from fairfer_lib.audit.measures.rows import NO_CONTROL
-from fairfer_lib.audit.report import charts, findings, phrases
+from fairfer_lib.audit.report import charts, findings, phrases, selection
 from fairfer_lib.audit.report.colours import GREY, SHAPES, STATUSES
-from fairfer_lib.audit.result import Result
+from fairfer_lib.audit.result import TOO_FEW, Result
 from fairfer_lib.core.sample import shares
 
 Described = tuple[Any, str]
-# The conclusion's chart has room for about this many points, and for up to the second number if confirmed.
-POINTS_CHARTED, MOST_POINTS = 12, 40
+_SHAPES = {NO_GAP: "square", UNCONFIRMED: "triangle-up", TOO_FEW: "diamond"}
 # The controls that keep the audited model's scale and all of the images, and so can share its axis.
 CHARTED = {NO_CONTROL: "as measured", **{name: CONTROLS[name].title for name in ("common_mix", "balanced")}}
 
@@ -47,9 +47,11 @@ def _conclusion(result: Result) -> Described | None:
     gaps, models = result.gaps.dropna(subset="estimate"), [model.name for model in result.models]
     if gaps.empty:
         return None
-    shown, which = _charted(gaps, len(models))
+    shown, which = selection.charted(result)
     measured, confirmed = gaps["rank"].nunique(), gaps.loc[gaps["confirmed_in_any"], "rank"].nunique()
-    gaps = pd.concat([gaps[gaps["rank"] == rank] for rank in shown])
+    stratified = selection.telling(result)
+    parts = [stratified, *(gaps[gaps["rank"] == rank] for rank in shown)]
+    gaps = pd.concat([part for part in parts if len(part)], ignore_index=True)
     numbers = {"estimate": "points", "simultaneous_low": "from", "simultaneous_high": "to"}
     rows = (gaps[list(numbers)] * 100).rename(columns=numbers)
     # Two attributes may both have a group called "other".
@@ -64,7 +66,7 @@ def _conclusion(result: Result) -> Described | None:
         color=alt.Color("status:N", scale=colours, title=None),
     )
     # Shapes repeat what colours say, unless they are needed for the models.
-    shapes = [{"no gap found": "square", "too few faces": "diamond"}.get(each, "circle") for each in present]
+    shapes = [_SHAPES.get(each, "circle") for each in present]
     shape = alt.Shape("status:N", scale=alt.Scale(domain=present, range=shapes), title=None)
     if models[1:]:
         base = base.encode(yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models, paddingOuter=0.4)))
@@ -88,28 +90,14 @@ def _conclusion(result: Result) -> Described | None:
     title = f"Gaps between groups on {result.models[0].test.name}"
     if len(shown) < measured:
         title += f": {len(shown)} of the {measured:,} measured ({which})"
-    height = len(shown) * (14 + 12 * len(models))
+    if len(stratified):
+        title += f", and {len(stratified)} adjusted"
+    height = rows["gap"].nunique() * (14 + 12 * len(models))
     chart = alt.layer(*layers).properties(width=charts.WIDTH * 0.85, height=height, title=title)
-    return chart, f"{title}, with {counted(confirmed, 'confirmed gap')}. The tables of gaps have them all."
-
-
-def _charted(gaps: pd.DataFrame, n_models: int) -> tuple[list[int], str]:
-    """The ranks of the gaps that there is room for, in order, and how they were chosen."""
-    by_rank = gaps.assign(size=gaps["estimate"].abs()).groupby("rank")
-    each = by_rank.agg(
-        deciding=("deciding", "any"), confirmed=("confirmed_in_any", "any"), size=("size", "max")
+    return (
+        chart,
+        f"{title}, with {counted(confirmed, 'confirmed gap')}. The tables of gaps have their values.",
     )
-    each = each.sort_values(["deciding", "confirmed", "size"], ascending=False, kind="stable")
-    deciding, confirmed = each["deciding"], each["confirmed"] & ~each["deciding"]
-    room = min(max(POINTS_CHARTED // min(n_models, 2), confirmed.sum()), MOST_POINTS // max(n_models, 2))
-    # Those that decide are never cut, and they leave room for a few confirmed ones.
-    shown = each.index[: max(room, deciding.sum() + min(confirmed.sum(), room), 1)]
-    kinds = {
-        "those that decide": deciding,
-        "the confirmed" if confirmed[shown].sum() == confirmed.sum() else "the largest confirmed": confirmed,
-        "the largest either way": ~deciding & ~confirmed,
-    }
-    return list(shown), ", then ".join(kind for kind, among in kinds.items() if among[shown].any())
 
 
 def _effects(topic: findings.Topic) -> Described | None:

@@ -164,16 +164,6 @@ def test_every_biased_attribute_has_a_gap_in_the_headline(smiles):
     assert "By scarf, it" in said and said.count("By gender, it") == 2 and "more confirmed gaps" in said
 
 
-def test_the_chart_keeps_every_confirmed_gap_and_counts_what_it_leaves_out(smiles):
-    many = Audit(smiles(best=(2, 2), **{f"g{number}": (60 + number, 2) for number in range(14)}))
-    chart = many.charts()["conclusion"]
-    drawn = chart.layer[-1].data.query("status == 'confirmed'")
-    assert sorted(drawn["points"]) == pytest.approx(
-        sorted(100 * g["estimate"] for g in many.conclusions[0]["gaps"])
-    )
-    assert f"{len(drawn)} of 42" in chart.title and len(drawn) > 12
-
-
 def by_age(smiles, cells):
     """For each age and gender: so many faces of each expression, of which a share is misread."""
     parts = [

@@ -9,7 +9,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from fairfer_lib import Audit
-from fairfer_lib.audit.report import findings, markup
+from fairfer_lib.audit.report import findings, markup, phrases
 
 
 @pytest.fixture
@@ -103,9 +103,50 @@ def test_a_chart_of_the_largest_gaps_has_the_largest_either_way_and_those_that_d
     audit = Audit(test, tolerance=10)
     (title, rows), gaps = charted(audit), audit.result.gaps
     assert "the largest" in title and rows["decides"].eq("yes").sum() == n_models
+    drawn = [phrases.comparison(gap) in set(rows["gap"]) for gap in gaps.itertuples()]
     sizes = gaps["estimate"].abs().groupby(gaps["rank"]).max()
-    shown = gaps.loc[rows.index].groupby("rank")[["deciding", "significant"]].any().any(axis=1)
+    shown = gaps[drawn].groupby("rank")[["deciding", "significant"]].any().any(axis=1)
     assert sizes[shown.index[~shown]].min() >= sizes.drop(shown.index).max() and rows["points"].min() < -20
+
+
+def test_a_chart_with_no_room_for_every_confirmed_gap_has_the_largest_and_says_so(smiles):
+    audit = Audit(smiles(best=(2, 2), **{f"g{number}": (60 + number, 2) for number in range(14)}))
+    (title, rows), confirmed = charted(audit), audit.conclusions[0]["gaps"]
+    assert (
+        12 < len(rows) < len(confirmed) and f"{len(rows)} of the 42 measured (the largest confirmed)" in title
+    )
+    assert rows["points"].tolist() == pytest.approx([100 * gap["estimate"] for gap in confirmed[: len(rows)]])
+
+
+def test_a_gap_that_age_hides_is_in_the_chart_and_the_tables(saved, smiles, tmp_path):
+    """At either age women are misread 20 points more often. Most men are old, and most women young."""
+    cells = [("young", "female", 1600, 0.25), ("young", "male", 400, 0.05)]
+    cells += [("old", "female", 400, 0.55), ("old", "male", 1600, 0.35)]
+    parts = [
+        smiles(n, **{gender: (round(n * share),) * 2}).assign(age=age) for age, gender, n, share in cells
+    ]
+    test = pd.concat(parts, ignore_index=True)
+    rows = rows_of(saved(test, tolerance=10))
+    assert rows[0][0] == "average recall" and re.match(r"fail up to \d points overall, but more", rows[0][1])
+    row = next(row for row in rows if row[0].startswith("average recall female against male at one common"))
+    assert row[1].startswith("20.0 ") and row[2] == "2.0 shows here" and row[3].startswith("confirmed")
+    assert re.search(r"\| 20.0\\\*‡ ", (tmp_path / "gaps.md").read_text("utf-8"))
+    ringed = charted(Audit(test, tolerance=10))[1].query("decides == 'yes' and gap.str.contains('by gender')")
+    assert ringed["points"].tolist() == pytest.approx([20])
+    stored = pd.read_csv(tmp_path / "adjusted.csv").query("attribute == 'gender'")
+    assert stored["estimate"].tolist() == pytest.approx([0.2] * 9) and stored["format_version"].eq(1).all()
+
+
+def test_a_gap_that_is_not_confirmed_says_what_stands_in_the_way(saved, smiles, tmp_path):
+    test = smiles(400, female=(20, 100), male=(100, 20))
+    row = next(row for row in rows_of(saved(test, decide_on="mean_recall")) if row[0].startswith("recall of"))
+    assert row[2] == "gap not confirmed only mean_recall can confirm a gap here"
+    assert "20.0¶" in (tmp_path / "gaps.md").read_text("utf-8")
+    page = saved(test.assign(gender=test["gender"].mask(test.index % 4 == 0)))
+    row = next(row for row in rows_of(page) if row[0].startswith("recall of"))
+    assert re.fullmatch(
+        r"gap not confirmed unknown groups could .* --unknown-odds [\d.]+ confirms it", row[2]
+    )
 
 
 def test_an_interval_beyond_zero_that_confirms_nothing_says_why(saved, smiles, tmp_path):
@@ -133,5 +174,7 @@ def test_several_models_have_a_table_of_decisions_and_one_of_differences(saved, 
     page = saved(test, tolerance=10)
     assert rows_of(page.select_one(".answer"))[0][:2] == ["old by gender", "fail"]
     differences = dict(rows_of(page.select_one("#differences").find_next("table")))
+    old, new = (test[name].eq(test["expression"]).mean() for name in ("prediction_old", "prediction_new"))
+    assert differences["accuracy"].startswith(f"{100 * (new - old):.1f} ")
     assert differences["recall of “fear” male against female"].startswith("−40.0 ")
     assert differences["recall of “fear” male against female"].endswith("differs")
