@@ -53,6 +53,16 @@ class Comparison:
         """Each later model's accuracy and gaps, less the first's, with paired intervals."""
         return self.result.differences.copy()
 
+    @property
+    def attributes(self) -> list[str]:
+        """The attributes that are audited."""
+        return self.result.models[0].inputs.attributes
+
+    @property
+    def labelled(self) -> list[str]:
+        """The attributes of which the test set has two labelled groups or more."""
+        return list(self.result.models[0].inputs.labelled)
+
     def measure(self, name: str) -> pd.DataFrame:
         """One measure's rows of ``table``. If the inputs lack what it needs, a ``ValueError`` says what."""
         return stacked({model.name: model.measures.rows(name) for model in self.result.models})
@@ -281,16 +291,6 @@ class Audit(Comparison):
     def probes(self) -> dict[str, EmbeddingTable]:
         """Each probe by name, in the form of ``test``."""
         return self.inputs.model.probes
-
-    @property
-    def attributes(self) -> list[str]:
-        """The attributes that are audited."""
-        return self.result.models[0].inputs.attributes
-
-    @property
-    def labelled(self) -> list[str]:
-        """The attributes of which the test set has two labelled groups or more."""
-        return list(self.result.models[0].inputs.labelled)
 
     @property
     def accuracy(self) -> Accuracy:

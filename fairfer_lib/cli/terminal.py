@@ -17,10 +17,11 @@ class _Forgiving(io.FileIO):
 
 
 def protect_output() -> None:
-    if sys.stdout is None or sys.stdout is not sys.__stdout__:
+    stream = sys.__stdout__
+    if stream is None or stream is not sys.stdout:
         return
-    raw = _Forgiving(os.dup(sys.stdout.fileno()), "w")
+    raw = _Forgiving(os.dup(stream.fileno()), "w")
     # A terminal may also be unable to show a character.
     sys.stdout = io.TextIOWrapper(
-        io.BufferedWriter(raw), sys.stdout.encoding, "backslashreplace", line_buffering=True
+        io.BufferedWriter(raw), stream.encoding, "backslashreplace", line_buffering=True
     )

@@ -179,5 +179,5 @@ def _group_views(sets: Sets, encoder: Encoder | None) -> Views:
     if not sets.probes:
         raise InputError("The group model learns the groups from a probe: give --probe.")
     require_images("The group model", {sets.test_name: sets.test, **sets.probes})
-    probes = {name: View(partial(encoder.embed, images)) for name, images in sets.probes.items()}
+    probes: Views = {name: View(partial(encoder.embed, images)) for name, images in sets.probes.items()}
     return {None: View(partial(encoder.embed, sets.test)), **probes}

@@ -42,7 +42,7 @@ class AuditedModel:
             return with_copies_joined(probe)
 
         test = View(lambda: with_copies_joined(embed(sets.test, 1.0)))
-        probes = {name: View(partial(embed_probe, images)) for name, images in sets.probes.items()}
+        probes: Views = {name: View(partial(embed_probe, images)) for name, images in sets.probes.items()}
         return cls(
             sets, encoder, {None: test, **probes} if encoder or is_embedded(sets.test) else {}, probe_crop
         )
