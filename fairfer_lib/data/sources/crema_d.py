@@ -35,7 +35,7 @@ _EMOTIONS = {
 _COLUMNS = {"Sex": "gender", "Race": "race", "Ethnicity": "ethnicity", "Age": "age"}
 
 
-def _middle_frame(clip: Path) -> Image.Image | None:
+def middle_frame(clip: Path) -> Image.Image | None:
     import cv2
 
     video = cv2.VideoCapture(str(clip))
@@ -53,7 +53,7 @@ def prepare(files: Mapping[str, Path], out: Path) -> list[str]:
     rows, broken = [], []
     with tempfile.TemporaryDirectory(prefix="fairfer-") as frames:
         for name in progress(sorted(clips), desc="frames", unit=" clips"):
-            if name in _BROKEN or (frame := _middle_frame(clips[name])) is None:
+            if name in _BROKEN or (frame := middle_frame(clips[name])) is None:
                 broken.append(name)
                 continue
             actor, _, emotion, _ = name.split("_")

@@ -6,6 +6,7 @@ import sys
 import tarfile
 import zipfile
 
+import pooch
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -150,16 +151,16 @@ def test_a_mirror_serves_when_the_budget_is_spent(server, get, data):
 
 def test_ctrl_c_keeps_the_files_that_arrived(server, get, data, monkeypatch):
     server.offer(portraits.LFW_SMILE, LFW)
-    retrieve = downloads._retrieve
+    retrieve = pooch.retrieve
 
-    def interrupted(file, *others):
-        if file.name.startswith("images/"):
+    def interrupted(url, *others, **options):
+        if "images/" in url:
             raise KeyboardInterrupt
-        retrieve(file, *others)
+        retrieve(url, *others, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(downloads, "CONNECTIONS", 1)
-        patch.setattr(downloads, "_retrieve", interrupted)
+        patch.setattr(pooch, "retrieve", interrupted)
         assert "resume" in get("lfw_smile", status=130) and not data.exists()
     get("lfw_smile")
     assert sorted(server.asked) == sorted(LFW)

@@ -124,8 +124,8 @@ def test_the_study_gives_all_actors_the_probes_groups(tmp_path, real_faces, monk
     """Every actor's labels go through the recipe, with one real clip standing in for each one's own."""
     pytest.importorskip("cv2")
     samples = published(crema_d.SOURCE, real_faces)
-    frame = crema_d._middle_frame(samples["VideoFlash/1001_DFA_HAP_XX.flv"]).resize((96, 72))
-    monkeypatch.setattr(crema_d, "_middle_frame", lambda _: frame)
+    frame = crema_d.middle_frame(samples["VideoFlash/1001_DFA_HAP_XX.flv"]).resize((96, 72))
+    monkeypatch.setattr(crema_d, "middle_frame", lambda _: frame)
     clips = {file.name: None for file in crema_d.SOURCE.files if "_DFA_HAP" in file.name}
     (tmp_path / "crema-d").mkdir()
     crema_d.prepare(clips | samples, tmp_path / "crema-d")
