@@ -112,7 +112,9 @@ class Measures:
     """One model's measures. Each is computed once, when it is first asked for."""
 
     def __init__(self, inputs: Inputs) -> None:
-        self.inputs, self.dia, self.gaps = inputs, DiaRows(inputs), Gaps(inputs)
+        self.inputs = inputs
+        self.dia: DiaRows = DiaRows(inputs)
+        self.gaps: Gaps = Gaps(inputs)
         self.rows = cache(self._rows)
 
     def _rows(self, name: str) -> pd.DataFrame:
