@@ -10,6 +10,7 @@ from fairfer_lib._utils.errors import InputWarning
 from fairfer_lib._utils.files import fingerprint
 from fairfer_lib.core.devices import choose_device
 from fairfer_lib.core.embedding import SCORES, Known, embed_pictures, gives_scores, network_of
+from fairfer_lib.core.inference import half_precision
 from fairfer_lib.core.network import weights_fingerprint
 from fairfer_lib.core.pictures import pictures_in
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
@@ -40,11 +41,11 @@ def embed_with_module(
         classes=names,
     )
     network = ready(network, Output.check(output, "output"), chosen)
-    card, half = network.card(), half_precision_asked()
+    card, half = network.card(), half_precision_asked() and half_precision(network, chosen) is not None
     known = earlier.setdefault(fingerprint(card["model"], crop, half), {})
     description = f"PyTorch module {type(module).__name__}"
     found = embed_pictures(pictures_in(images.table, crop), network, chosen, half, description, known)
-    table = embedding_table(images, *found, card, description, "expression", float(crop))
+    table = embedding_table(images, *found, card, description, "expression", float(crop), half)
     if not (names or classifier) and gives_scores(module, table.embeddings.shape[1]):
         note = f"{SCORES} Give 'classes' or 'classifier' to take the input of its last layer."
         warnings.warn(note, InputWarning, stacklevel=3)

@@ -48,7 +48,8 @@ class _StageTracer(fx.Tracer):
     def __init__(self, module: torch.nn.Module, stage: torch.nn.Module) -> None:
         # The functions that timm's layers call stay whole too, since some branch on a tensor's shape.
         sources = {type(layer).__module__ for layer in module.modules() if stage in layer.modules()}
-        super().__init__((math, *(sys.modules[name] for name in sources if name.startswith("timm."))))
+        whole: Any = math, *(sys.modules[name] for name in sources if name.startswith("timm."))
+        super().__init__(autowrap_modules=whole)
         self.stage = stage
 
     def is_leaf_module(self, m: torch.nn.Module, module_qualified_name: str) -> bool:

@@ -39,6 +39,15 @@ def test_half_precision_never_answers_a_request_for_full(images, spec, expected,
     np.testing.assert_allclose(embed(images, spec).embeddings, expected, atol=1e-5)
 
 
+def test_a_table_says_whether_any_of_it_is_in_half_precision(images, spec, monkeypatch):
+    def is_half(rows, fast):
+        return "half_precision" in embed(images.select(rows), spec, fast_gpu=fast).provenance
+
+    monkeypatch.setattr(inference, "has_bfloat16", lambda device: True)
+    assert [is_half([0], False), is_half([0], True)] == [False, False]
+    assert [is_half([0, 1], True), is_half([1], True), is_half([1], False)] == [True, True, False]
+
+
 def test_what_fell_back_to_full_precision_is_cached_as_full(images, spec, computed, monkeypatch):
     monkeypatch.setattr(inference, "has_bfloat16", lambda device: False)
     monkeypatch.setenv("FAIRFER_FAST_GPU", "1")

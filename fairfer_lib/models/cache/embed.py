@@ -151,8 +151,9 @@ class _Job:
         return self.keys[row] not in self.store.stored
 
     def table(self, card: dict[str, Any], description: str, target: str) -> EmbeddingTable:
+        half = self.folder / "half" in self.store.folders_used
         return embedding_table(
-            self.manifest, self.keys, *self.store.results(), card, description, target, self.crop
+            self.manifest, self.keys, *self.store.results(), card, description, target, self.crop, half
         )
 
 
@@ -165,6 +166,7 @@ def embedding_table(
     description: str,
     target: str,
     crop: float,
+    half: bool,
 ) -> EmbeddingTable:
     """The manifest with its rows' embeddings and predictions, and a record of what made them."""
     classes = _standard_names(card["classes"], target)
@@ -177,6 +179,7 @@ def embedding_table(
         "classes": classes,
         "target": target,
         "crop": crop,
+        **({"half_precision": True} if half else {}),
         "images": fingerprint(keys),
         "versions": card["versions"] | {"fairfer": __version__},
     }

@@ -37,6 +37,7 @@ class Store:
                 self.shards[path] = shard["keys"].astype(str).tolist()
         self.stored: set[str] = set().union(*self.shards.values())
         self.row_of: dict[str, int] = {}  # For each key, the one row that has been filled.
+        self.folders_used: set[Path] = set()  # Those that a row was read from, or made for.
         self.embeddings = np.empty((len(keys), 0), np.float32)
         self.predicted = np.zeros(len(keys), np.int32)
 
@@ -48,6 +49,7 @@ class Store:
                 with suppress(*DAMAGED), path.open("rb") as stream, np.load(stream) as shard:
                     embeddings, predicted = shard["embeddings"][found], shard["predicted"][found]
                     self._fill([wanted.pop(keys[position]) for position in found], embeddings, predicted)
+                    self.folders_used.add(path.parent)
         self.stored -= wanted.keys()
         return list(wanted.values())
 
@@ -59,6 +61,7 @@ class Store:
             try:
                 for answer in answers:
                     unsaved += self._fill(*answer)
+                    self.folders_used.add(folder)
                     if len(unsaved) >= SHARD_IMAGES or time.monotonic() > saved_at + SHARD_SECONDS:
                         writing.result()  # Raises if the disk was full.
                         writing = disk.submit(self._write, folder, unsaved)
