@@ -75,7 +75,7 @@ class Session(Branching):
         )
         try:
             if pixels.device not in self.sessions:
-                self.sessions[pixels.device] = _start(self.model, pixels.device)
+                self.sessions[pixels.device] = start_session(self.model, pixels.device)
             parts = [self.sessions[pixels.device].run(names, {self.input_name: batch}) for batch in batches]
         except Exception as error:  # ONNX Runtime's errors share no base class.
             kind = torch.OutOfMemoryError if "Failed to allocate memory" in str(error) else RuntimeError
@@ -85,7 +85,7 @@ class Session(Branching):
         return tuple(torch.from_numpy(np.concatenate(output)[: len(array)]) for output in outputs)
 
 
-def _start(model: onnx.ModelProto, device: torch.device) -> onnxruntime.InferenceSession:
+def start_session(model: onnx.ModelProto, device: torch.device) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()  # Its own pool ignores OMP_NUM_THREADS.
     providers: list[Any] = ["CPUExecutionProvider"]

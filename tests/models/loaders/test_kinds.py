@@ -216,7 +216,7 @@ def test_onnx_lengths_of_minus_one_are_free(images, free_graph, model, pixels):
 
 def test_onnx_uses_the_threads_and_the_gpu_asked_for(free_graph, pixels, monkeypatch):
     onnxruntime = pytest.importorskip("onnxruntime")
-    from fairfer_lib.models.loaders.onnx_models import _start
+    from fairfer_lib.models.loaders.onnx_models import start_session
 
     start, asked = onnxruntime.InferenceSession, []
 
@@ -229,7 +229,7 @@ def test_onnx_uses_the_threads_and_the_gpu_asked_for(free_graph, pixels, monkeyp
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
     module = load_network(free_graph).module
     with pytest.warns(InputWarning, match="runs on the CPU.*onnxruntime-gpu"):
-        session = _start(module.model, torch.device("cuda:1"))
+        session = start_session(module.model, torch.device("cuda:1"))
     assert asked[-1] == ("CUDAExecutionProvider", {"device_id": 1, "use_tf32": 0})
     assert session.get_session_options().intra_op_num_threads == 3
 
