@@ -161,15 +161,15 @@ def _groups(pairs: pd.DataFrame, result: Result) -> Iterator[list[str]]:
         if pd.isna(level := rates.get((model, group))):
             return ["–"] * (1 if several else 2)
         row = pair.get((model, than, group))
-        known = row and pd.notna(row.estimate)
-        gap = ("ref." if group == than else points(row.estimate, 1) if known else "–") + marks(
-            model, group, than
-        )
-        if several:
-            return [f"{points(level, 1)} ({gap})"]
-        if known:
-            gap += f" ({interval(row.simultaneous_low, row.simultaneous_high, 1)})"
-        return [points(level, 1), gap]
+        if row and pd.notna(row.estimate):
+            gap, limits = (
+                points(row.estimate, 1),
+                f" ({interval(row.simultaneous_low, row.simultaneous_high, 1)})",
+            )
+        else:
+            gap, limits = "ref." if group == than else "–", ""
+        gap += marks(model, group, than)
+        return [f"{points(level, 1)} ({gap})"] if several else [points(level, 1), gap + limits]
 
     counts = pairs.groupby("group")["n_group"].max()
     compared = [(group, reference) for group in pairs["reference"].unique()]

@@ -11,7 +11,7 @@ from fairfer_lib.audit.result import GAP, TOO_FEW, Result
 from fairfer_lib.audit.stats.group_rates import CONFUSION, FALSE_POSITIVE, MEAN_RECALL
 
 # The chart has room for about this many points, and for up to the second number if they are confirmed.
-POINTS_CHARTED, MOST_POINTS = 12, 40
+POINTS_CHARTED, MOST_POINTS = 12, 30
 STRATIFIED_IN_TABLE = 12
 
 
