@@ -73,12 +73,12 @@ def audit(tmp_path, capsys, monkeypatch, request):
 
     For speed it draws no chart, renders the page only if that is read, and runs ``controls`` only if asked.
     """
-    template, pages = report._template(), []
+    template, pages = report.page_template(), []
     if not request.node.get_closest_marker("slow"):
         monkeypatch.setattr(markup, "chart_script", lambda: "")
         monkeypatch.setattr(report, "report_charts", lambda _: {})
         deferred = SimpleNamespace(render=lambda **values: pages.append(values) or "")
-        monkeypatch.setattr(report, "_template", lambda: deferred)
+        monkeypatch.setattr(report, "page_template", lambda: deferred)
 
     def stored(images, name):
         if isinstance(images, Path):

@@ -164,7 +164,7 @@ def _obstacles(result: Result, model: ModelResult) -> Iterator[str]:
 
 
 def _deciding_gaps(result: Result) -> Iterator[str]:
-    for each in result.conclusions:
+    for each in sorted(result.conclusions, key=lambda each: each.decision != FAIL):
         if row := each.deciding:
             role = "the gap that decides" if each.decision == FAIL else "the gap that could be largest"
             said = f"By {each.attribute}, {role}" if result.attributes[1:] else sentence(role)

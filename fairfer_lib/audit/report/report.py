@@ -62,7 +62,7 @@ def report_writer(out: Path, faces: bool = False) -> Iterator[Callable[[Result],
 
         def write(result: Result) -> None:
             _write_tables(result, folder)
-            page = _template().render(
+            page = page_template().render(
                 result=result, faces=faces, today=date.today(), **_charts(result, script)
             )
             (folder / "report.html").write_text(page, encoding="utf-8")
@@ -105,7 +105,7 @@ def _charts(result: Result, script: Future[str]) -> dict[str, Any]:
 
 
 @cache
-def _template() -> jinja2.Template:
+def page_template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(markup.WEB),
         autoescape=True,
