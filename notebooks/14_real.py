@@ -190,7 +190,7 @@ page.table(unplanted.loc[list(planted.SPOKEN)], index=True)
 # %% [markdown]
 # ## Can it be mended?
 #
-# Before this run, we set three goals for a measure that guesses no group: a good rank correlation for each
+# Before the recorded run, we set three goals for a measure that guesses no group: a good rank correlation for each
 # attribute, few fair models accused, and the right sign for every real gap of an unplanted model. Only one that met
 # them all would enter `fairfer audit`.
 

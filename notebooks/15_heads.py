@@ -275,7 +275,10 @@ from sklearn.model_selection import GroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-light = {False: 0.1, True: 0.1}  # light weights make the penalty count for more
+light = {
+    False: 0.1,
+    True: 0.1,
+}  # Each face counts a tenth, so the penalty counts for more.
 linear = LogisticRegression(class_weight=light, max_iter=1000)
 learner = make_pipeline(StandardScaler(), linear)
 z, probe = audit.test.embeddings, audit.probes[row["probe"]]

@@ -273,12 +273,14 @@ check("field-adjusted", adjusted_gap)
 
 # %% [markdown] tags=["solution"]
 # Both groups now have the same mix. The gap by gender hardly moves, and the gap by age loses about a quarter.
-# Adjusting removes only what the two bands capture. `Audit(faces, attributes=["gender"], adjust_for=["age"])`
-# gives the same gap. Its interval is wider than the one below, because it allows for every gap that it looked at.
+# Adjusting removes only what the two bands capture. After `from fairfer_lib import Audit`,
+# `Audit(faces, attributes=["gender"], adjust_for=["age"]).conclusions` gives the same gap.
+# Its interval is wider than the one below, because it allows for every gap that it looked at.
 
 # %% [markdown] tags=["exercise"]
 # ### On real people: the first paragraph
-# An adjusted recall has the variance $\sum w^2 p(1-p)/n$, over the cells that you weighted. Return the margin of
+# An adjusted recall has the variance $\sum w^2 p(1-p)/n$, where a cell that you weighted has the weight $w$,
+# the recall $p$ and $n$ faces. Return the margin of
 # the adjusted gap: 1.96 times the root of the two groups' summed variances. Then, in a cell of your own, write the
 # first paragraph of a report to the model's makers. Say who is served worse and by how much, with counts and an
 # interval; what adjusting changed; and what these data cannot show.

@@ -40,8 +40,8 @@ page.answer(*planted.plain_answer())
 #
 # The numbered rows are the paper's six claims, and the others are our own questions. Some rest on models whose bias
 # we planted, and some on three *unplanted* ones. LFW, London, UTKFace and OMI are [sets of
-# faces](01_data.ipynb#the-recorded-runs). All results are recorded, from an earlier run. Each link lands on the same figures
-# in their chapter, below the few lines of code that state our rule for the verdict.
+# faces](01_data.ipynb#the-recorded-runs). All results are recorded, from an earlier run. Each link leads to the same figures
+# in their chapter. Where a claim could be tested, a few lines of code there state our rule for the verdict.
 
 # %% tags=["hide-input"]
 rows = [*(judge() for judge in claims.CLAIMS.values()), *planted.verdicts()]
@@ -73,8 +73,9 @@ run = page.open_study(globals())
 
 # %% [markdown]
 # Only group labels can confirm a gap. Here is the audit's conclusion for each attribute, beside the number of gaps
-# that DiA alone would report. The conclusion also tests false positives and recall averaged over expressions, so it
-# can confirm more gaps than the earlier chapters, which tested each expression's recall.
+# that DiA alone would report. The conclusion also tests average recall, false positives, single confusions and gaps
+# within other attributes. All share one alpha, so it can confirm more gaps, or fewer, than the earlier chapters,
+# which tested only each expression's recall.
 
 # %%
 audit = run.audit().with_options(controls=False)
@@ -132,6 +133,7 @@ check("verdict-status", status)
 
 # %% [markdown] tags=["solution"]
 # A gap between guessed groups, or in DiA, can be highly significant and still be wrong. It is a lead.
+# An audit has a fourth status, `gap not confirmed`, for a gap that faces of unknown group could explain.
 
 # %% [markdown] tags=["exercise"]
 # ### Judgement: the report's first line

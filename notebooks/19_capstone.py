@@ -153,7 +153,7 @@ page.say(
 # To test a whole plan, write a function that takes a case and returns its story's name.
 # `check("capstone-diagnose", your_function)` tries it on 20 new cases, and asks for 18. The book gives no
 # solution to that, and your instructor has the practice cases' answers. Your work is marked by
-# [the rubric](../book/rubric.md).
+# [the rubric](../book/rubric.md): a diagnosis needs at least 50 labels for full points.
 #
 # ## What we found
 
