@@ -155,7 +155,7 @@ class Conclusion:
     too_few : tuple of (group, expression)
         Where else the bound does not reach, for lack of faces.
     unseen_groups : tuple of str
-        Groups of the probe that no sampled face was found to be in.
+        Groups on offer that no sampled face was found to be in.
     obstacles : tuple of str
         Clauses that say why there can be no pass, however small the gaps.
     among_predicted : DataFrame
@@ -271,6 +271,9 @@ class Conclusion:
     def record(self) -> dict[str, Any]:
         """As ``conclusion.json`` holds it."""
         counts = self.counts
+        among_predicted = (
+            None if self.among_predicted is None else next(self.among_predicted.itertuples(), None)
+        )
         told = self.stratified.loc[self.changed.index.union(self.blocks_pass.index, sort=False)]
         set_aside = [f"{count} rows: {reason}" for reason, count in counts.set_aside.items()]
         return {
@@ -278,6 +281,7 @@ class Conclusion:
             "status": self.status,
             "decision": self.decision,
             "deciding_gap": self.deciding and _in_json(self.deciding),
+            "deciding_gap_among_predicted": among_predicted and _in_json(among_predicted),
             "obstacles": list(self.obstacles),
             "largest_possible": self.largest_possible,
             "left_out": [

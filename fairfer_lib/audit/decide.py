@@ -16,7 +16,7 @@ from fairfer_lib.audit.rules import PASS, UNDECIDED
 from fairfer_lib.audit.stats import agreement
 from fairfer_lib.audit.stats.advice import faces_needed, labels_needed
 from fairfer_lib.audit.stats.gaps import ENOUGH_SUBJECTS
-from fairfer_lib.audit.stats.group_rates import RECALL
+from fairfer_lib.audit.stats.group_rates import CONFUSION, FALSE_POSITIVE, MEAN_RECALL, RECALL
 
 # Without a tolerance or a measurement, the advice is for a first round of this many labels.
 FIRST_ROUND = 400
@@ -98,6 +98,8 @@ def _decided(found: Conclusion, gaps: Gaps) -> Conclusion:
         decision = UNDECIDED
     if decision == UNDECIDED:
         found = replace(found, advise=partial(_advice, found, gaps))
+    if found.counts.blanks and gaps.decide_on in (FALSE_POSITIVE, CONFUSION):
+        found = _misses_counted(found)
     if found.obstacles or found.unseen_groups:
         found = _passing_only(found, set())
     if found.counts.blanks and (decision == PASS or (found.settled["decision"] == PASS).any()):
@@ -116,6 +118,15 @@ def _passing_only(found: Conclusion, parts: set[tuple[str, str]]) -> Conclusion:
         for part in found.settled.itertuples()
     ]
     return replace(found, settled=found.settled.assign(decision=decisions))
+
+
+def _misses_counted(found: Conclusion) -> Conclusion:
+    """A blank is read as no class, so it can never count against a rate of errors. Recall does count it."""
+    parts = found.settled
+    if ((parts["measure"] == MEAN_RECALL) & (parts["decision"] == PASS)).any():
+        return found
+    obstacle = "some predictions are blank, and average recall is not shown to be within the tolerance"
+    return replace(found, obstacles=(*found.obstacles, obstacle))
 
 
 def _among_predicted(found: Conclusion, gaps: AttributeGaps, *, passes: bool) -> Conclusion:

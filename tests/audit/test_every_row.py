@@ -49,12 +49,55 @@ def test_a_blank_prediction_is_a_miss():
     assert "720 images with no prediction are counted as missed." in found["warnings"]
 
 
+@pytest.mark.parametrize("gate", ["confusion", "false_positive"])
+def test_blanks_in_one_group_pass_no_gate(gate):
+    lost = (FAIR["gender"] == "female") & (FAIR.index % 10 < 3)
+    assert decided(FAIR, decide_on=gate)["decision"] == "pass"
+    found = decided(FAIR.assign(prediction=FAIR["prediction"].mask(lost)), decide_on=gate)
+    assert found["decision"] == "undecided" and "blank" in found["obstacles"][0]
+
+
+def test_one_models_obstacle_is_not_said_of_another():
+    table = FAIR.rename(columns={"prediction": "prediction_a"})
+    table = table.assign(prediction_b="fear", age=np.resize(["young", "old"], len(table)))
+    assert "\n- b: It cannot pass" in Audit(table, tolerance=30).summary()
+
+
+def test_a_group_on_offer_that_no_sampled_face_is_in_allows_no_pass(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    FAIR.drop(columns="gender").to_csv("table.csv", index=False)
+    assert (
+        main(
+            [
+                "label",
+                "--test",
+                "table.csv",
+                "--ask",
+                "gender=female,male,other",
+                "--budget",
+                "600",
+                "--out",
+                "labels",
+            ]
+        )
+        == 0
+    )
+    sheet = pd.read_csv("labels/sheet-1.csv", dtype=str)
+    sheet.assign(gender=np.resize(["female", "male"], len(sheet))).to_csv("labels/sheet-1.csv", index=False)
+    (found,) = Audit("table.csv", answers="labels/sheet-1.csv", tolerance=50).conclusions
+    assert found["largest_possible"] < 0.5 and (found["decision"], found["left_out"]) == (
+        "undecided",
+        ["other"],
+    )
+
+
 def test_a_pass_must_also_hold_among_the_faces_that_have_a_prediction():
     table = made({"female": 4000, "male": 4000}, {("male", "fear"): 0.77})
     audit = Audit(table.assign(prediction=table["prediction"].mask(table.index % 2 == 0)), tolerance=10)
     (found,) = audit.conclusions
     assert found["largest_possible"] < 0.1 and found["decision"] == "undecided"
     assert "among the faces that have a prediction" in found["obstacles"][0]
+    assert found["deciding_gap_among_predicted"]["estimate"] == pytest.approx(0.13)
     assert "recognises “fear” 13 points less often in male faces" in audit.summary()
 
 

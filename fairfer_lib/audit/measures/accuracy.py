@@ -126,7 +126,7 @@ def _wrong_order(accuracy: Accuracy, from_table: bool) -> Fault | None:
 
 def _near_chance(accuracy: Accuracy, from_table: bool) -> Fault | None:
     n_expressions = len(accuracy.confusion)
-    if accuracy.mean_recall >= 1 / n_expressions + MARGIN:
+    if n_expressions == 1 or accuracy.mean_recall >= 1 / n_expressions + MARGIN:
         return None
     cause = (
         "that the predictions are in the same order of rows as the expressions"

@@ -107,8 +107,8 @@ class Groups:
         """Groups that labellers could choose and never did, which may be among the unlabelled faces."""
         probes = [each for each in self.inputs.sets.probes.values() if self.attribute in each.table]
         sampled = self.labels.round.any() and not self.labels.answered.all()
-        offered = groups_in(probes, self.attribute) if sampled else []
-        return [name for name in offered if name not in self.sample.groups.names]
+        offered = groups_in(probes, self.attribute) or self.inputs.sets.choices.get(self.attribute, [])
+        return [name for name in offered if sampled and name not in self.sample.groups.names]
 
     def sample_of(self, rows: np.ndarray, cells: Cells) -> LabelledSet:
         """The labels of these rows, beside the predictions of one model or of several."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairfer_lib._utils.wording import counted, listed
 from fairfer_lib.audit.conclusion import NOT_MEASURED, Conclusion, attributes_of
-from fairfer_lib.audit.report.phrases import faces, tolerance
+from fairfer_lib.audit.report.phrases import faces, in_gate, tolerance
 from fairfer_lib.audit.result import Result
 
 # A piece of advice, and the command that follows it, if there is one.
@@ -82,9 +82,8 @@ def _faces_needed(found: Sequence[Conclusion]) -> str:
 
 
 def _settle(result: Result, found: Iterable[Conclusion]) -> str:
-    return (
-        f"settle whether every gap by {listed(attributes_of(found))} is within {tolerance(result.tolerance)}"
-    )
+    gap = f"gap{in_gate(result.options.decide_on)} by {listed(attributes_of(found))}"
+    return f"settle whether every {gap} is within {tolerance(result.tolerance)}"
 
 
 def _label_command(result: Result, budget: int) -> str:

@@ -63,7 +63,7 @@ def _once_each(result: Result, lines: Callable[[ModelResult], Iterable[str]]) ->
     """Each model's lines, after the models' names unless they hold for all."""
     said: dict[str, list[str]] = {}
     for model in result.models:
-        for line in lines(model):
+        for line in dict.fromkeys(lines(model)):
             said.setdefault(line, []).append(model.name)
     return [
         line if len(who) >= len(result.models) else f"{listed(who)}: {line}" for line, who in said.items()
@@ -166,7 +166,8 @@ def _obstacles(result: Result, model: ModelResult) -> Iterator[str]:
 def _deciding_gaps(result: Result) -> Iterator[str]:
     for each in sorted(result.conclusions, key=lambda each: each.decision != FAIL):
         if row := each.deciding:
-            role = "the gap that decides" if each.decision == FAIL else "the gap that could be largest"
+            role = "the gap that allows no pass" if row.adjusted_for else "the gap that could be largest"
+            role = "the gap that decides" if each.decision == FAIL else role
             said = f"By {each.attribute}, {role}" if result.attributes[1:] else sentence(role)
             errors = f" {phrases.error_rates(row)}." if row.significant else ""
             yield f"{said}: {phrases.measured(row, result.level)}.{errors}"
@@ -304,7 +305,7 @@ def _details(model: ModelResult, found: Conclusion) -> Iterator[str]:
         )
     if (widest := found.widest) is not None:
         most = by_how_much(widest, f"up to {bound(widest.simultaneous_high)}")
-        yield f"The largest gap that is still possible: it {most}."
+        yield f"The largest gap{phrases.in_gate(found.decide_on)} that is still possible: it {most}."
 
 
 def _unmeasured(model: ModelResult, found: Conclusion) -> Iterator[str]:

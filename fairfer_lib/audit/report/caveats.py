@@ -7,8 +7,9 @@ from typing import Any
 from fairfer_lib._utils.wording import counted, listed, quoted
 from fairfer_lib.audit.conclusion import FAIL, NO_GAP, PASS, UNCONFIRMED, UNDECIDED, Conclusion
 from fairfer_lib.audit.measures.registry import MEASURES
-from fairfer_lib.audit.report.phrases import bound, by_how_much, size, tolerance, where
+from fairfer_lib.audit.report.phrases import bound, by_how_much, in_gate, size, tolerance, where
 from fairfer_lib.audit.result import Result
+from fairfer_lib.audit.stats.group_rates import CONFUSION, RECALL
 
 GROUPS_NAMED = 4
 
@@ -17,7 +18,7 @@ def still_open(result: Result, found: Sequence[Conclusion]) -> Iterator[str]:
     """For one attribute, in any of the models."""
     name, bounds = found[0].attribute, [each.largest_possible for each in found]
     if all(each.status == NO_GAP for each in found) and not result.tolerance:
-        yield f"No gap was found by {name}, but " + (
+        yield f"No gap{in_gate(found[0].decide_on)} was found by {name}, but " + (
             "the groups are too small to rule out any."
             if None in bounds
             else f"one of up to {bound(max(each or 0 for each in bounds))}, either way, is still possible."
@@ -37,14 +38,17 @@ def _settled(result: Result, found: Conclusion) -> Iterator[str]:
     clauses = [
         f"{word} for {listed(names)}"
         for decision, word in words.items()
-        if (names := [_part(row) for row in parts[parts["decision"] == decision].itertuples()])
+        if (names := [_part(row, found) for row in parts[parts["decision"] == decision].itertuples()])
     ]
     against = "the tolerance" if result.tolerance else f"a tolerance of {tolerance(None)}"
-    yield f"Against {against}, the gaps by {found.attribute} are {'; '.join(clauses)}."
+    gate = f" The decision rests on {MEASURES[found.decide_on].title} alone." if found.decide_on else ""
+    yield f"Against {against}, the gaps by {found.attribute} are {'; '.join(clauses)}.{gate}"
 
 
-def _part(row: Any) -> str:
-    return f"“{row.expression}”" if row.measure == "deo" else MEASURES[row.measure].title
+def _part(row: Any, found: Conclusion) -> str:
+    if row.measure != RECALL:
+        return MEASURES[row.measure].title
+    return f"{'the confusions of ' * (found.decide_on == CONFUSION)}“{row.expression}”"
 
 
 def _suggested(result: Result, attribute: str) -> Iterator[str]:
@@ -58,9 +62,13 @@ def _suggested(result: Result, attribute: str) -> Iterator[str]:
         who = f"the model {model.name}" if result.models[1:] else "it"
         seen = f"By {attribute}, the labels show that {who} {by_how_much(row, size(row.estimate))}{among}."
         if outside_gate:
-            yield f"{seen} That measure is outside the gate, so it is neither confirmed nor decided on."
+            yield f"{seen} That measure is outside the gate, so it confirms and decides nothing."
         else:
-            why = doubts(model.conclusion(attribute))
+            why = (
+                f"some faces lack a group or a value of {row.adjusted_for}"
+                if row.adjusted_for
+                else doubts(model.conclusion(attribute))
+            )
             yield f"{seen} That is not confirmed, since {why}.{_tipping_point(row)}"
 
 

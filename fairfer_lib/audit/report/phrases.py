@@ -33,6 +33,11 @@ def tolerance(given: float | None) -> str:
     return f"{number:g} point{'' if number == 1 else 's'}"
 
 
+def in_gate(decide_on: str | None) -> str:
+    """Follows the word "gap" where a bound or an advice covers one measure alone."""
+    return f" in {MEASURES[decide_on].title}" if decide_on else ""
+
+
 def interval(low: float, high: float, decimals: int | None = None) -> str:
     return f"{points(low, decimals)} to {points(high, decimals)}"
 
