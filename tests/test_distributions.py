@@ -114,7 +114,7 @@ def test_the_light_install_concludes_as_the_full_one_does_and_draws_the_charts(r
 @pytest.mark.parametrize(
     "command",
     [
-        "audit --test faces.csv --model model.yml --out out",
+        "audit --test faces.csv --attribute ears --model model.yml --out out",
         "embed faces.csv --model model.yml --out out.parquet",
         "train faces.csv --architecture test_resnet --out out",
         "crop faces.csv --out out",
