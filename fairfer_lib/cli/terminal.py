@@ -17,11 +17,10 @@ class _Forgiving(io.FileIO):
 
 
 def protect_output() -> None:
-    stream = sys.__stdout__
-    if stream is None or stream is not sys.stdout:
+    if not isinstance(stream := sys.stdout, io.TextIOWrapper):
         return
-    raw = _Forgiving(os.dup(stream.fileno()), "w")
+    if stream is sys.__stdout__:
+        raw = _Forgiving(os.dup(stream.fileno()), "w")
+        sys.stdout = stream = io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, line_buffering=True)
     # A terminal may also be unable to show a character.
-    sys.stdout = io.TextIOWrapper(
-        io.BufferedWriter(raw), stream.encoding, "backslashreplace", line_buffering=True
-    )
+    stream.reconfigure(errors="backslashreplace")

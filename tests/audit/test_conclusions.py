@@ -24,7 +24,7 @@ def biased(faces):
 
 def test_a_confirmed_gap_opens_the_summary_the_report_and_the_papers_table(audit, faces, biased):
     done = audit(biased, faces())
-    for said in done.printed, done.page.select_one(".answer").text:
+    for said in done.printed, done.page.select_one(".answer").text.strip():
         assert said.startswith("This model is biased with respect to gender.")
         assert "“happiness” 40 points less often in male faces than in female faces" in said
     assert r"| male | 200 | 55.0 | 40.0\* (" in (done.out / "gaps.md").read_text("utf-8")

@@ -99,7 +99,7 @@ def test_an_empty_or_single_image_cell_is_not_estimable(audit, faces, men):
     done = audit(faces(happy=(60, men)), faces(), controls=True)
     row = done.row("deo", "happiness")
     assert np.isnan([row.estimate, row.ci_low, row.ci_high, row.validated]).all()
-    assert f"male against female not estimable – n = {men} – n = 60" in done.text
+    assert f"male against female not estimable too few faces – n = {men} – n = 60" in done.text
     assert np.isnan(done.row("dia", "happiness").composition)
     assert "too few faces to judge “happiness”" in done.printed
 

@@ -79,10 +79,9 @@ def test_several_columns_compare_as_models(table):
 
 def test_the_models_own_classes_can_be_mapped(table):
     own = table.assign(prediction=table["prediction"].map({"smile": "Happy", "no_smile": "sad"}))
-    assert (
-        Audit(own, predictions={"happy": "smile", "otherwise": "no_smile"}).conclusions
-        == Audit(table).conclusions
-    )
+    (mapped,) = Audit(own, predictions={"happy": "smile", "otherwise": "no_smile"}).conclusions
+    assert mapped["warnings"] == ["These predictions count as “no_smile”: sadness."]
+    assert [mapped | {"warnings": []}] == Audit(table).conclusions
 
 
 def test_what_a_table_cannot_do_is_refused(table, tmp_path, capsys):
