@@ -135,7 +135,9 @@ def test_the_study_gives_all_actors_the_probes_groups(tmp_path, real_faces, monk
         assert set(sets.test.table[attribute].dropna()) == set(
             sets.probes["fairface"].table[attribute].dropna()
         )
-    actors = sets.test.table.drop_duplicates("subject")
+    # The stand-ins are copies of one picture, and so one subject. A clip's name starts with its actor.
+    table = sets.test.table
+    actors = table[~table["path"].str.extract(r"(\d{4})_[A-Z]{3}_", expand=False).duplicated()]
     assert actors["gender"].value_counts().to_dict() == {"male": 48, "female": 43}
     assert actors["race"].value_counts().to_dict() == {"white": 61, "black": 22, "asian": 7}
     assert actors["age"].value_counts().to_dict() == {"20-29": 34, "30-49": 39, "50+": 18}
