@@ -1,6 +1,9 @@
 """Published files, under their real checksums, against copies that were prepared independently."""
 
+import itertools
+
 import pytest
+from PIL import ImageEnhance
 
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.run import Study
@@ -125,7 +128,11 @@ def test_the_study_gives_all_actors_the_probes_groups(tmp_path, real_faces, monk
     pytest.importorskip("cv2")
     samples = published(crema_d.SOURCE, real_faces)
     frame = crema_d.middle_frame(samples["VideoFlash/1001_DFA_HAP_XX.flv"]).resize((96, 72))
-    monkeypatch.setattr(crema_d, "middle_frame", lambda _: frame)
+    # Exact copies would be one subject, so each stand-in is a little brighter than the last.
+    factors = itertools.count(0.7, 0.005)
+    monkeypatch.setattr(
+        crema_d, "middle_frame", lambda _: ImageEnhance.Brightness(frame).enhance(next(factors))
+    )
     clips = {file.name: None for file in crema_d.SOURCE.files if "_DFA_HAP" in file.name}
     (tmp_path / "crema-d").mkdir()
     crema_d.prepare(clips | samples, tmp_path / "crema-d")
@@ -135,9 +142,7 @@ def test_the_study_gives_all_actors_the_probes_groups(tmp_path, real_faces, monk
         assert set(sets.test.table[attribute].dropna()) == set(
             sets.probes["fairface"].table[attribute].dropna()
         )
-    # The stand-ins are copies of one picture, and so one subject. A clip's name starts with its actor.
-    table = sets.test.table
-    actors = table[~table["path"].str.extract(r"(\d{4})_[A-Z]{3}_", expand=False).duplicated()]
+    actors = sets.test.table.drop_duplicates("subject")
     assert actors["gender"].value_counts().to_dict() == {"male": 48, "female": 43}
     assert actors["race"].value_counts().to_dict() == {"white": 61, "black": 22, "asian": 7}
     assert actors["age"].value_counts().to_dict() == {"20-29": 34, "30-49": 39, "50+": 18}
