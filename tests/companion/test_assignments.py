@@ -1,8 +1,10 @@
 import ast
+import os
 import re
 import subprocess
 import sys
 from copy import deepcopy
+from pathlib import Path
 from statistics import NormalDist
 
 import nbformat
@@ -148,7 +150,10 @@ def graded_by_nbgrader(course, chapters):
     """Each student's points, and the points on offer."""
 
     def nbgrader(*arguments):
-        done = subprocess.run([sys.executable, "-m", "nbgrader", *arguments], cwd=course, capture_output=True)
+        # nbgrader starts alembic by name, so it needs its environment on the PATH.
+        environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        command = [sys.executable, "-m", "nbgrader", *arguments]
+        done = subprocess.run(command, cwd=course, env=environment, capture_output=True)
         assert done.returncode == 0, done.stderr.decode()
 
     write_assignment(chapters, SEED, "week1", course)
