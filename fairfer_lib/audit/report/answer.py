@@ -299,8 +299,13 @@ def _details(model: ModelResult, found: Conclusion) -> Iterator[str]:
     labelled = f"{found.counts.labels:,} of {found.counts.images:,}"
     yield f"Labelled: {labelled} test images. Estimator: {found.estimator}.{looks}"
     if found.counts.non_random or found.counts.cannot_tell:
+        holds = (
+            "whichever groups the missing faces are in"
+            if found.unknown_odds is None
+            else f"if the missing faces' odds of a group are at most {found.unknown_odds:g} times as adverse"
+        )
         yield (
-            f"Since {doubts(found)}, the intervals hold whichever groups the missing faces are in, and only "
+            f"Since {doubts(found)}, the intervals hold {holds}, and only "
             "gaps that those could not explain are confirmed."
         )
     if (widest := found.widest) is not None:

@@ -10,6 +10,7 @@ import pytest
 
 from fairfer_lib import Audit
 from fairfer_lib.audit.measures.registry import MEASURES
+from fairfer_lib.audit.report import answer
 
 
 def test_a_confirmed_gap_has_the_interval_that_allows_for_the_picking(smiles):
@@ -212,3 +213,12 @@ def test_the_printed_tipping_point_confirms_the_gap_and_is_stated_as_an_assumpti
         .summary()
         .startswith("This model is biased with respect to gender, assuming that the odds")
     )
+
+
+def test_the_worst_case_is_not_claimed_under_the_users_own_assumption(smiles):
+    test = smiles(female=(10, 10), male=(50, 10), unsure=(60, 10)).replace({"unsure": "cannot tell"})
+    worst, assumed = (
+        " ".join(answer.details(Audit(test, unknown_odds=odds).result, "gender")) for odds in (None, 2)
+    )
+    assert "whichever groups" in worst
+    assert "whichever groups" not in assumed and "at most 2 times as adverse" in assumed
