@@ -14,8 +14,6 @@ attributes:
   race: {}
   age: {bins: [0-3, 4-19, 20-39, 40-69, 70+]}
 
-# Without this checkpoint, "-p model trained" trains the recipe below instead.
-model: fer2013_resnet18.yml
 training:
   data: {path: fer2013, split: train}
   recipe: &recipe

@@ -55,7 +55,11 @@ class Parameters(Settings):
 
 
 class SetSource(Settings):
-    """Images on disk (``path``, with the reader's options), a table of ``embeddings``, or ``drawn`` faces."""
+    """Images on disk (``path``, with the reader's options), a table of ``embeddings``, or ``drawn`` faces.
+
+    Of images on disk, ``only`` keeps those that a file lists by checksum. ``first`` then keeps that many, in
+    all or ``per`` expression or subject.
+    """
 
     path: str | None = None
     embeddings: str | None = None
@@ -64,6 +68,9 @@ class SetSource(Settings):
     classes: list[str] | None = None
     labels: str | None = None
     exclude: str | None = None
+    only: str | None = None
+    first: PositiveInt | None = None
+    per: Literal["expression", "subject"] | None = None
     drawn: Annotated[int, Field(ge=50, le=1_000_000)] | None = None
     shares: dict[str, list[PositiveFloat]] = Field(default_factory=dict)
 
@@ -73,6 +80,8 @@ class SetSource(Settings):
             raise ValueError("give exactly one of 'path', 'embeddings' and 'drawn'")
         if self.embeddings and self.model_dump(exclude_defaults=True).keys() != {"embeddings"}:
             raise ValueError("'embeddings' takes no other key")
+        if self.drawn and (self.only or self.first):
+            raise ValueError("'only' and 'first' choose among images on disk")
         for attribute, shares in self.shares.items():
             if self.path or len(shares) != len(GROUPS.get(attribute, ())):
                 raise ValueError(f"'shares' takes one number per group of drawn faces: {GROUPS}")
@@ -99,6 +108,21 @@ class Backbone(Settings):
     learning_rate: PositiveFloat | None = None
 
 
+class Labeller(Settings):
+    """A group model, and the probe that it learns from. It sees each face in grey at ``size``, if given."""
+
+    model: str
+    probe: str
+    size: PositiveInt | None = None
+
+
+class ZeroShot(Settings):
+    """A model file of a SigLIP or a CLIP, and the sets of prompts to audit it with."""
+
+    model: str
+    prompts: Annotated[list[dict[str, str]], Field(min_length=1)]
+
+
 class StudyFile(Settings):
     version: Literal[1] = 1
     title: str = "A study"
@@ -110,6 +134,9 @@ class StudyFile(Settings):
     predictions: dict[str, str] = Field(default_factory=dict)
     model: str | None = None
     probe_model: str | None = None
+    expression_model: str | None = None
+    labeller: Labeller | None = None
+    zero_shot: ZeroShot | None = None
     training: StudyTraining | None = None
     second_model: Recipe | None = None
     attribute_classifier: Recipe | None = None
@@ -125,16 +152,29 @@ class StudyFile(Settings):
     def _is_complete(self) -> Self:
         stored = {source.embeddings is not None for source in self.sources().values()}
         if True in stored:
-            networks = self.model, self.probe_model, self.training, self.attribute_classifier
-            if False in stored or any(networks) or self.second_model or self.architectures:
+            recipes = self.training, self.attribute_classifier, self.second_model, self.architectures
+            if False in stored or any(recipes) or self.model_files():
                 raise ValueError("with embedding tables, give every set as one, and name no model or recipe")
         elif not self.training and (self.model is None or self.second_model or self.architectures):
             raise ValueError("without 'training', give a 'model', and no 'second_model' or 'architectures'")
         if {"test", "training"} & set(self.probes):
             raise ValueError("a probe cannot be named 'test' or 'training'")
+        if self.labeller and self.labeller.probe not in self.probes:
+            raise ValueError(f"the labeller learns from {self.labeller.probe!r}, which is not a probe")
         if self.dials and not all(source.drawn for source in self.sources().values()):
             raise ValueError("'dials' need every set to be drawn")
         return self
+
+    def model_files(self) -> dict[str, str]:
+        """The model files that it names, by their keys."""
+        files = {
+            "model": self.model,
+            "probe_model": self.probe_model,
+            "expression_model": self.expression_model,
+            "labeller": self.labeller and self.labeller.model,
+            "zero_shot": self.zero_shot and self.zero_shot.model,
+        }
+        return {key: name for key, name in files.items() if name}
 
     def sources(self) -> dict[str, SetSource]:
         return {

@@ -14,13 +14,12 @@ from fairfer_lib.audit.measures.attributes import with_two_groups
 from fairfer_lib.audit.measures.inputs import Inputs
 from fairfer_lib.audit.measures.options import AuditOptions
 from fairfer_lib.audit.measures.sets import Sets, read_sets
-from fairfer_lib.companion.study.drawn import drawn_set
-from fairfer_lib.companion.study.file import Backbone, Dials, Parameters, StudyFile, read_study_file
-from fairfer_lib.data.embedding_table import read_embedding_table
+from fairfer_lib.companion.study.file import Backbone, Parameters, read_study_file
+from fairfer_lib.companion.study.model_labels import groups_by, with_expressions_by
+from fairfer_lib.companion.study.sources import located, read_source
 from fairfer_lib.data.labels import in_order
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
 from fairfer_lib.data.opening import with_expressions
-from fairfer_lib.data.readers import read_dataset
 from fairfer_lib.models.cache.embed import embed
 from fairfer_lib.models.encoders import encoder_of
 from fairfer_lib.models.spec import ModelSpec, read_model_file
@@ -42,14 +41,46 @@ class Study:
         )
 
     def _read(self, name: str) -> Manifest:
-        images = _read_source(self.file, name, self.data, self.options.seed)
+        images = read_source(self.file, name, self.data, self.options.seed)
+        if name == "test" and self.file.expression_model:
+            images = with_expressions_by(self.spec(self.file.expression_model), images, self.file.predictions)
         return images if name in self.probes else with_expressions(images, "it", self.file.expressions)
+
+    def spec(self, name: str) -> ModelSpec:
+        """The model file of this name."""
+        return read_model_file(located(name, self.data))
 
     @cached_property
     def sets(self) -> Sets:
+        """With the labeller's groups, for the attributes that the test set lacks."""
+        if not self.model_labelled:
+            return self._as_published
+        test = self._source("test")
+        groups = self.labeller_groups(self.model_labelled)
+        return self._sets_with(replace(test, table=test.table.merge(groups, how="left", on="path")))
+
+    @cached_property
+    def _as_published(self) -> Sets:
+        return self._sets_with(self._source("test"))
+
+    @cached_property
+    def model_labelled(self) -> list[str]:
+        """The attributes whose groups in the test set are the labeller's."""
+        if not self.file.labeller:
+            return []
+        return [name for name in self.attributes if name not in self._as_published.test.table]
+
+    def labeller_groups(self, attributes: list[str]) -> pd.DataFrame:
+        """Each test face's ``path``, and its groups as the labeller guesses them."""
+        labeller, sets = self.file.labeller, self._as_published
+        assert labeller
+        probe = sets.probes[labeller.probe]
+        return groups_by(self.spec(labeller.model), sets.test, probe, attributes, size=labeller.size)
+
+    def _sets_with(self, test: Manifest) -> Sets:
         file = self.file
         sets = read_sets(
-            self._source("test"),
+            test,
             {name: self._source(name) for name in self.probes},
             attributes=self.attributes,
             groupings=file.attributes,
@@ -61,7 +92,7 @@ class Study:
         """The set named ``test`` or ``training``, or a probe."""
         if name == "training":
             return self._source(name)
-        return self.sets.test if name == "test" else self.sets.probes[name]
+        return self.sets.test if name == "test" else self._as_published.probes[name]
 
     def check(self) -> None:
         """Read every set and model file, and report all faults together."""
@@ -72,13 +103,12 @@ class Study:
             except InputError as error:
                 faults.append(f"{name}: {error}")
         try:
-            faults = faults or _mismatches(self.sets)
+            faults = faults or _mismatches(self._as_published)
         except InputError as error:
             faults.append(str(error))
-        for key, path in ("model", self.file.model), ("probe_model", self.file.probe_model):
+        for key, path in self.file.model_files().items():
             try:
-                if path:
-                    read_model_file(self.data / path)
+                self.spec(path)
             except InputError as error:
                 trainable = key == "model" and self.file.training
                 faults.append(f"{key}: {error}{TRAIN_INSTEAD if trainable else ''}")
@@ -117,7 +147,7 @@ class Study:
     def model(self) -> ModelSpec:
         """The audited model."""
         if self.file.model:
-            return read_model_file(self.data / self.file.model)
+            return self.spec(self.file.model)
         assert self.file.training
         return self.train(self.file.training.recipe)
 
@@ -194,9 +224,19 @@ class Study:
 
     def _second_opinion(self, probe: str) -> EmbeddingTable:
         if self.file.probe_model:
-            return embed(self.images(probe), read_model_file(self.data / self.file.probe_model))
+            return embed(self.images(probe), self.spec(self.file.probe_model))
         assert self.file.second_model
         return embed(self.images(probe), self.train(self.file.second_model, offset=1))
+
+    def prompted(self) -> dict[str, ModelSpec]:
+        """The zero-shot model with each set of prompts, by those prompts."""
+        if not self.file.zero_shot:
+            return {}
+        encoder = {"transformers": self.spec(self.file.zero_shot.model).transformers}
+        return {
+            " / ".join(prompts.values()): ModelSpec.check(encoder | {"prompts": prompts}, "zero_shot")
+            for prompts in self.file.zero_shot.prompts
+        }
 
     def retrained(self) -> dict[str, ModelSpec]:
         """The audited model's recipe run with other seeds; nothing for a model that was trained elsewhere."""
@@ -207,25 +247,6 @@ class Study:
             f"retrained {repeat}": self.train(recipe, offset=repeat)
             for repeat in range(1, self.file.training_seeds)
         }
-
-
-def _read_source(study: StudyFile, name: str, data: Path, seed: int) -> Manifest:
-    """``test``, ``training`` or a probe."""
-    source = study.sources()[name]
-    if source.embeddings:
-        return read_embedding_table(data / source.embeddings)
-    if source.drawn:
-        dials = study.dials or Dials()
-        lean = {"test": dials.test_mix, "training": dials.bias}.get(name, dials.probe_mix)
-        return drawn_set(name, source.drawn, lean=lean, shares=source.shares, seed=seed)
-    return read_dataset(
-        data / str(source.path),
-        format=source.format,
-        split=source.split,
-        classes=source.classes,
-        labels=source.labels and data / source.labels,
-        exclude=source.exclude and data / source.exclude,
-    )
 
 
 def _mismatches(sets: Sets) -> list[str]:
