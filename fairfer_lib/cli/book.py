@@ -42,7 +42,9 @@ def read_parameters(arguments: argparse.Namespace) -> "Parameters":
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_study_arguments(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the site's folder (default: _build/html)")
-    parser.add_argument("--only", metavar="CHAPTER", help="run one chapter, by name or number")
+    parser.add_argument(
+        "--only", metavar="CHAPTER", help="run one chapter, by name or number; the others become placeholders"
+    )
     parser.add_argument("--fresh", action="store_true", help="run even the chapters that have not changed")
     parser.add_argument(
         "--student",

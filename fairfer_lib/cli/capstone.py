@@ -10,7 +10,9 @@ MAX_STUDENTS = 1000
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     who = parser.add_mutually_exclusive_group(required=True)
-    who.add_argument("--roster", type=Path, metavar="FILE", help="a table of students: write a zip for each")
+    who.add_argument(
+        "--roster", type=Path, metavar="FILE", help="a CSV or Excel table of students: write a zip for each"
+    )
     who.add_argument("--students", type=int, metavar="N", help="write this many numbered folders")
     parser.add_argument("--column", metavar="NAME", help="the roster's names or ids (default: student)")
     parser.add_argument("--seed", type=int, required=True, help="fixes every case, so keep it from the class")

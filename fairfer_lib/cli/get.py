@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="a file, archive or folder that you downloaded yourself; may be repeated",
+        help="a file, archive or folder that you downloaded yourself; may be repeated. Files are known by "
+        "checksum, whatever their names, and any that are lacking are downloaded",
     )
 
 

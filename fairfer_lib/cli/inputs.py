@@ -57,8 +57,17 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
         help="the test expression that each of the model's classes counts as, "
         "such as happy=smile,otherwise=no_smile",
     )
-    add("--group-model", type=Path, metavar="FILE", help="an independent encoder, to guess groups with")
-    add("--random-labels", action="store_true", help="the test set's own group labels are a random sample")
+    add(
+        "--group-model",
+        type=Path,
+        metavar="FILE",
+        help="an independent encoder, to guess groups with; it needs the test set and a probe as images",
+    )
+    add(
+        "--random-labels",
+        action="store_true",
+        help="the labels that fairfer label did not choose are a random sample",
+    )
     add("--tolerance", type=float, metavar="POINTS", help="the gap that matters: pass, fail or undecided")
     add("--decide-on", metavar="MEASURE", help="only deo, mean_recall, false_positive or confusion decides")
     add_several("--adjust-for", "COLUMN", "also give each gap at one mix of this column's labels or numbers")
@@ -74,7 +83,11 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     add("--no-controls", dest="controls", action="store_false", help="skip DiA's controls")
     add("--rule", default="corrected", help="the p-value that decides: corrected (default) or paper")
     add("--n-permutations", type=int, default=10_000, metavar="N", help="shuffles (default: 10000)")
-    add("--faces", action="store_true", help="put the faces behind each confirmed gap in the report")
+    add(
+        "--faces",
+        action="store_true",
+        help="put a random few of the faces behind each confirmed gap in the report; it needs their paths",
+    )
 
 
 def _mapping(text: str | None, rule: str, *, blanks: bool = False) -> dict[str, str] | None:

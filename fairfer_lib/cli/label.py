@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=GROUP,...",
-        help="an attribute and its groups, as in gender=female,male, if no set has them; repeat for several",
+        help="an attribute and its groups, as in gender=female,male, if no set has them; repeat for "
+        "several. Without --attribute, the round asks only these",
     )
     parser.add_argument("--budget", type=int, required=True, metavar="N", help="how many more faces to label")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for all rounds")

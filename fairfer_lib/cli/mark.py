@@ -5,7 +5,9 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("answers", type=Path, metavar="DIR", help="holds the answer files or zips")
+    parser.add_argument(
+        "answers", type=Path, metavar="DIR", help="holds the answer files or zips, at any depth"
+    )
     parser.add_argument("--key", type=Path, required=True, metavar="FILE", help="the instructor's key.csv")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="for marks.csv and sheet.xlsx")
 

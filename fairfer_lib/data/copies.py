@@ -133,6 +133,8 @@ def _looking_alike(images: Manifest, present: np.ndarray, groups: Sequence[str])
     """For each row, the first that differs from it only by light, sharpness, size or a mirror.
 
     Only the rows at ``present`` are compared, and only within an expression, unless their pixels are equal.
+    Near copies count once they are 15%, and five, of an expression's faces in the set or in some group.
+    A copy that was rotated or cropped is missed.
     """
     table, shown = images.table, images.table.iloc[present]
     boxes = shown.reindex(columns=BOX_COLUMNS).to_numpy(float)

@@ -26,7 +26,8 @@ SIDE = 224
 MAX_MARGIN = 2
 # OpenCV's default, 0.9, is about what a clear portrait scores, and so would lose many.
 MIN_SCORE = 0.6
-# YuNet is made for faces of up to about 300 pixels, and boxes larger ones badly.
+# YuNet is made for faces of up to about 300 pixels, and boxes larger ones badly. So the search is on a
+# smaller copy, in which a tiny face is missed. The crop is cut from the original.
 SEARCH_SIDE = 640
 _AGE_BINS = Grouping(bins=["0-19", "20-39", "40-59", "60+"])
 

@@ -132,6 +132,7 @@ def _recognise(path: Path) -> str:
 
 
 def is_excluded(paths: pd.Series, exclude: Path, notes: list[str]) -> np.ndarray:
+    """Which paths the file lists. Lines that match none are noted, so every set notes a mistyped name."""
     lines = [line.strip().strip('"') for line in read_text(exclude, notes).splitlines()]
     entries = {_parts(line): line for line in lines if line and not line.startswith("#")}
     lengths = {len(parts) for parts in entries}

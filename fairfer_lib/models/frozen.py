@@ -97,6 +97,9 @@ class OutputStore:
 
     To make room, other networks' folders go, the least recently used first. Once one network fills the
     store, or half of the disk's free space, its further outputs are computed whenever they are needed.
+
+    With one stage left to train, an output in half precision takes 100 kB for ResNet-18, 150 kB for Swin-T
+    or ViT-S, 300 kB for ViT-B and 400 kB for ResNet-50, and twice that in full.
     """
 
     def __init__(self) -> None:

@@ -19,6 +19,7 @@ def last_frozen_stage(model: Any, last_stages: int) -> str:
     """The name of the layer of a timm model that only its ``last_stages`` and its head come after.
 
     The stages are those that timm lists: one for each size of feature map, or each block of a ViT.
+    With 0, only the layers after the last stage are left to train.
     """
     stages = [stage["module"] for stage in getattr(model, "feature_info", ())]
     if last_stages >= len(stages):

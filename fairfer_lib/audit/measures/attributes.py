@@ -110,7 +110,10 @@ def choices_of(
     ask: Mapping[str, list[str]],
     sheets: Sequence[Sheet],
 ) -> list[str]:
-    """The groups that an answer may name; none if only the test set's own labels could say."""
+    """The groups that an answer may name; none if only the test set's own labels could say.
+
+    They come from the first that has them of the probes, the grouping, an earlier round and ``ask``.
+    """
     earlier = dict.fromkeys(group for sheet in sheets for group in sheet.choices.get(column, ()))
     fixed = (
         groups_in(probes.values(), column)

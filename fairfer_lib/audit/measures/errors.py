@@ -19,6 +19,7 @@ KIND = ["group", "expression", "prediction", "own"]
 class Errors:
     """Misread faces by ``group``, true ``expression``, ``prediction`` and the model's ``own`` class.
 
+    ``own`` is the class before ``predictions`` merges it with others.
     ``counts`` has the labelled ``faces`` of each kind, and their ``share`` of the group's faces of that
     expression. Shares have the estimator's weights, so that they add up to what its recall leaves.
     ``labelled`` counts the faces by group and expression. ``examples`` has the ``picture`` of a few, in

@@ -61,7 +61,10 @@ def _labelled(lists: Mapping[str, str], files: Mapping[str, Path]) -> pd.Series:
 
 
 def lfw_labels(files: Mapping[str, Path]) -> tuple[pd.DataFrame, list[str]]:
-    """The label table, indexed by each photograph's name among ``files``, and a note of those left out."""
+    """The label table, indexed by each photograph's name among ``files``, and a note of those left out.
+
+    Photographs, smile lists and gender lists are joined by file name. Files and people are then numbered.
+    """
     smiles = _labelled(_SMILE_LISTS, files)
     table = pd.DataFrame({"expression": smiles, "gender": _labelled(_GENDER_LISTS, files)})
     table = table.loc[sorted(photo for photo in table.dropna().index if photo in files)]
@@ -145,7 +148,11 @@ LONDON = Source(
 
 
 def omi_labels(ratings: Path) -> pd.DataFrame:
-    """Mean ratings from 0 to 100 cut into classes, indexed by each picture's published name."""
+    """Mean ratings from 0 to 100 cut into classes, indexed by each picture's published name.
+
+    Happy is over 60 and not happy under 40. Gender over 50 is male. Race is the highest of seven ratings,
+    four of which make "other".
+    """
     means = pd.read_csv(ratings, index_col="stimulus")
     means = means[~means["happy"].between(40, 60)]
     labels = {

@@ -87,6 +87,7 @@ def _with_nearest_prompts(encoded: EmbeddingTable, spec: ModelSpec, head: np.nda
 
 
 def _standard_names(classes: Iterable[str], target: str) -> list[str]:
+    """Expressions get their one spelling, as happiness for happy. Other labels stay as written."""
     return [canonical_expression(name) if target == "expression" else name for name in classes]
 
 
@@ -114,7 +115,11 @@ class _Job:
         self.keys = [""] * len(self.pictures)
 
     def look_up(self, card: dict[str, Any]) -> bool:
-        """Whether the cache holds every image. Files are read only up to the first that it lacks."""
+        """Whether the cache holds every image. Files are read only up to the first that it lacks.
+
+        An embedding is found by the file's content, face box and crop; by the weights, preprocessing,
+        precision and number of classes; and by the versions of fairfer and of the libraries.
+        """
         # Predictions are stored as numbers: classes may be renamed, but not added or dropped.
         model = card["model"], len(card["classes"]), card["versions"], installed_versions()
         self.folder = embeddings_root() / fingerprint(model, self.crop)

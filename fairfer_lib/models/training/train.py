@@ -32,7 +32,10 @@ def trained(
     progress: bool = True,
     device: str | None = None,
 ) -> ModelSpec:
-    """A model that predicts the column ``target``: from the cache, or trained now, or resumed."""
+    """A model that predicts the column ``target``: from the cache, or trained now, or resumed.
+
+    It is found by the images' content, labels and subjects, the recipe, and any weights that it starts from.
+    """
     manifest, notes = training_split(manifest)
     examples = Examples.of(manifest, target)
     settings = {name: value for name, value in recipe.model_dump(mode="json").items() if value is not None}
