@@ -1,6 +1,12 @@
 """The rules by which gaps pass or fail, and by which a covariate changes their story.
 
 The tables are a ``Conclusion``'s ``pairs`` and ``stratified``. Gaps and the tolerance are shares.
+``stats.gaps`` says which gaps are confirmed, which groups are too small to judge, and what ``bound`` (G6) is.
+
+A pass needs every deciding pair to be estimable, with its ``bound`` within the tolerance, and two groups that
+can be compared in every expression. No gap at a common mix or in an intersection may have an estimate above
+the tolerance that is confirmed, or would be were the missing labels random. A pass does not bound those gaps.
+Each part that ``settle`` passes has its own chance of error, of about alpha / 2.
 """
 
 import numpy as np

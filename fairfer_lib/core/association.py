@@ -1,4 +1,13 @@
-"""Differential association (DiA), and the iEAT that it reformulates, through means instead of all pairs."""
+"""Differential association (DiA), and the iEAT that it reformulates, through means instead of all pairs.
+
+Embeddings are scaled to length 1, and every image has the same weight. Let m_e be the mean test embedding of
+expression e, and v_j that of the probe's group j. The mean of 1 + cos over all pairs of images is
+A(e, j) = 1 + m_e . v_j, so DiA is D = A(e, j) - A(e, k) = m_e . (v_j - v_k). ``sampling_error`` has its
+interval and its corrected test.
+
+The iEAT scores each target w as s(w) = w . (v_A - v_B). Its effect size is (mean_X s - mean_Y s) / sd(s),
+with the sample deviation over X and Y together. Its p-value is the paper's test, shuffling X and Y.
+"""
 
 import warnings
 from collections.abc import Mapping

@@ -1,4 +1,8 @@
-"""The two permutation tests: one pair at a time, and the maximum over a family."""
+"""The two permutation tests: one pair at a time, and the maximum over a family.
+
+Both make all their shuffles, and never stop early. Ties count against a finding, so p is never 0, and
+identical embeddings give p = 1.
+"""
 
 import itertools
 import math

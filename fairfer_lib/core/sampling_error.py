@@ -1,4 +1,31 @@
-"""The sampling error of DiA, m . (v_j - v_k), in which all three means are estimates."""
+"""The sampling error of DiA, m . (v_j - v_k), in which all three means are estimates.
+
+**The interval.** A *unit* is one subject's images within one class: an expression, or a group. If a class has
+n images with scores x_i, and its unit u has n_u of them, the variance of their mean is Bell and McCaffrey's
+CR2::
+
+    V = sum_u (sum_(i in u) (x_i - mean(x)))^2 / (n (n - n_u))
+
+DiA, D, has three such parts: V_e, from the test images' scores along v_j - v_k, and V_j and V_k, from the
+probe images' scores along m. Each has Satterthwaite's degrees of freedom nu. At the level 1 - alpha the
+interval is D +- h(z), where z is the normal quantile at 1 - alpha / 2 and::
+
+    h(z)^2 = sum_(c = e, j, k) t_nu_c(z)^2 V_c - z^2 W
+
+Here t_nu(z) is the Student quantile with the same tail as z. W is a sketched estimate of the variance of the
+product of the two sets' errors. V_e is at least its blend with the variance of all expressions. The interval
+is for one pair named in advance, so it can exclude zero where ``p_corrected`` is not significant.
+
+**The corrected test** is Westfall and Young's single-step maximum. The statistic Z solves h(Z) = |D|. Shuffle
+b of B deals the probe's units among all groups, which gives Welch's statistic T_b for each pair and
+expression. A Gaussian draw G_b of the test set's error, with the variance V_e before its blend, joins it::
+
+    M_b = max_(e, j, k) |T_b sqrt(V_j + V_k) + G_b| / sqrt(V_e + V_j + V_k)
+    p_corrected = max((1 + #{b: M_b >= Z}) / (B + 1), 2 Phi(-Z))
+
+Z and T_b are put on the normal scale by Wallace's formula (``permutation.normal_scale``). A subject who
+appears in two groups is two units, which is conservative when a subject's images are alike.
+"""
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit

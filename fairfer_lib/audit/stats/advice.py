@@ -1,6 +1,37 @@
 """What would settle an open decision: how many more labels, or how many more test faces.
 
-Tags such as (L7) are formulas in the manual's ``label-statistics.md``.
+**More labels.** Each deciding gap, between the groups j and k, has an estimate D, and a standard error e from
+the width of (G1) without the unknown faces. After a further budget, that error would be e'::
+
+    (L7)  e'^2 = min(e^2, e_all^2 (1 + omega Y)),    Y = sum_h m_h V_h / sum_h m_h V_h,all - 1
+          e_all^2 = sum_(g = j, k) (v_g / gamma_g) sum_h c_hg m_h
+
+with the audited model's V from (L2), and c and gamma from (R1) and (R3). v = p (1 - p) d* is one face's
+variance, with a success and a failure added. A gap that is not measured yet has D = 0 and e = 1, and its
+e_all is binomial, from the overall recalls and the groups' shares of the labels. Omega is as in (L5) until
+there is a sample, and then whatever from 0.1 to 1 makes (L7) true of the labels so far.
+
+The audit draws 200 sets of the G true gaps Delta, and of the next estimates D'::
+
+    (L8)  Delta ~ Normal(b D, b e^2),    b = psi / (psi + e^2)
+          psi = max(D^2 - kappa e^2, 0) + tolerance^2 / (2 kappa),    kappa = 2 ln(G + 1)
+    (L9)  D' ~ Normal(Delta + r (D - Delta), (1 - r) e'^2),    r = e'^2 / e^2
+
+A draw fails if some |D'| - u - z_(1 - alpha / mu) e' is above the tolerance, and passes if every
+|D'| + u + z_(1 - alpha l / 2) e' is within it. Here z_q is the normal quantile, mu and l are from (G4), and u
+is half the range of each group's rate under (L4), summed over the two. The advice is the smallest budget that
+decides at least half the time, and four fifths as often as labelling everything would. If everything would
+decide less than half the time, the set is too small.
+
+**More test faces.** A gap is *open* if it is not measured, or if -L(alpha l / 2) is above the tolerance
+either way round. Where a group's N faces of an expression count in such a gap, they are raised to N'::
+
+    (L10) N' = max(N, 4 K v_recall, 10),    e'^2 = min(e^2, sum_(g = j, k) v_g sum_h m_h^2 / N'_hg)
+
+where v_recall is v for that group's recall. The advice is for the first K of 10, 25, 50, 75, 100, 150 and so
+on at which (L8) and (L9) decide four times in five, with every face labelled.
+
+Neither advice covers a gap at a common mix or in an intersection.
 """
 
 from collections.abc import Sequence

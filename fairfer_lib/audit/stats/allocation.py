@@ -1,7 +1,24 @@
 """How a budget of labels is divided among the cells, and the variance that is then left.
 
-Tags such as (L1) are formulas in the manual's ``label-statistics.md``. An axis called *outcomes* has the
-misses first and then the hits.
+A cell is one expression's hits or its misses, or with several models one pattern of their hits. Labels go
+where they most cut the sum of A / n over the cells. For a cell of N images with n labels::
+
+    (L1)  A = N^2 sum_models pi (1 - pi) / K^2
+
+where pi is the expression's recall, with one hit and one miss added, and K counts its hits or its misses,
+whichever the cell holds. With H hits and M misses, a recall's log odds then have the variance::
+
+    (L2)  V = sum_(K = H, M) (S_K + (D - 1) K + 1/2) / (K + 1/2)^2
+
+where S_K sums N^2 / n over the cells of those hits or misses, and D is the recall's design effect, at least
+1. A cell with no label counts half of one. V serves only to plan.
+
+The faces whose guess is least sure get no more labels than others. In a simulation of 400 labels and a gap of
+10 points, a stratum for the least sure quarter raised the power from 85% to 90% with guesses that are 95%
+right (1,000 draws). It lowered it from 64% to 51% with guesses that err with the model (200 draws), since
+those are wrong where they are sure.
+
+An axis called *outcomes* has the misses first and then the hits.
 """
 
 import numpy as np

@@ -1,6 +1,11 @@
 """How one chance of a false alarm is shared among measures, strata, attributes, models and rounds.
 
-Tags such as (G4) and (L6) are formulas in the manual's ``statistics.md`` and ``label-statistics.md``.
+Each look at the labels is another chance of a false alarm. If a share t_k of the images has a label at look
+k, the share of alpha that is left after it is::
+
+    (L6)  R_k = 0.15 (1 - t_k^2) / k,    R_0 = 1
+
+and the look gets R_(k-1) - R_k. The other shares are those of (G4), in ``gaps``.
 """
 
 from collections.abc import Sequence

@@ -1,6 +1,16 @@
 """Which test images to label, and what gap that many labels can detect.
 
-Tags such as (L5) are formulas in the manual's ``label-statistics.md``.
+Let a group have the share s of an expression's faces, the largest group s_0, and the overall recall the log
+odds o. With z_q the normal quantile, a one-sided test at the corrected tail tau finds four times in five::
+
+    (L5)  gap = expit(o + s delta) - expit(o - (1 - s) delta),    delta = (z_(1 - tau) + z_0.8) sigma
+          sigma^2 = (V_all + omega (V - V_all)) (1 / s + 1 / s_0)
+
+V is (L2), and V_all is that with every label. Omega is the share of the labels' variance that the guesses f
+leave: sum_g mean(f (1 - f)) / sum_g mean(f) (1 - mean(f)), and at least 0.2.
+
+For average recall, the expressions e share one delta, with sigma^2 = sum_e b^2 sigma_e^2 / (sum_e b)^2, where
+b is each one's recall times its miss rate. Its gap is the mean of theirs.
 """
 
 from numbers import Integral

@@ -1,7 +1,25 @@
 """Step 4 of the estimator: how much precision is lost because some images share a subject.
 
-Tags such as (R5) are formulas in the manual's ``statistics.md``. Results are (rates, groups + 1),
-unless a function says otherwise.
+With the symbols of ``ratios``, a group's own design effect d and its degrees of freedom nu are::
+
+    (R5)  d = max(1, C_gg / sum_i z_i^2 u_i^2),    nu = f / (1 - 1 / d)^2
+          f = sum_h c_h / sum_h (c_h / f_h)
+          kappa = sum_s sum_(i != i' in s) c_i c_i' z_i z_i' / sum_i c_i^2 z_i^2
+
+f_h is Satterthwaite's degrees of freedom for the CR2 variance (``core.subjects.degrees_of_freedom``). c_i is
+c_h for the image's post-stratum, and the z in kappa's numerator are cut as in (R4). If the subjects show no
+spread, d = 1 + kappa. If no subject repeats, kappa = 0, d = 1 and nu is infinite.
+
+The corrected test has a pooled design effect, which borrows from the other subjects::
+
+    (R6)  d* = max((f d + 4 (1 + r kappa)) / (f + 4), 1 + r_g kappa),    nu* = (f + 4) / (1 - 1 / d*)^2
+          r = sum_s (sum_(i != i' in s) e_i e_i' / n_s) / sum_s ((1 - 1 / n_s) sum_(i in s) e_i^2)
+
+The intraclass correlation r, from 0 to 1, is over all groups' images in the rate's post-strata, and r_g over
+the group's (z_i > 1/2) in all post-strata. Neither is weighted. e_i is y_i less the mean of those images in
+its post-stratum, and n_s counts a subject's.
+
+Results are (rates, groups + 1), unless a function says otherwise.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,26 @@
 """Gaps between groups' rates: their intervals and tests, with one error rate for all of them.
 
-Tags such as (G4) are formulas in the manual's ``statistics.md``.
+P, L and L* are as in ``limits``. Bonferroni's correction is::
+
+    (G4)  p_corrected = min(1, mu P),    mu = max(T / S, 2) F / (A l)
+
+raised to just above alpha where (G5) is not above zero. T counts the measure's estimable ordered pairs, and S
+is its share of alpha among the measures that have any, or 1 under ``--decide-on``. F, A and l are those of
+``alpha.Plan``. ``deo`` and ``estimate_deo`` give all of alpha to recall. ``p_paper`` is Fisher's test where
+``fisher_holds``, and P for any other rate.
+
+The simultaneous interval's upper end is minus the lower end of the reversed pair, and its lower end is::
+
+    (G5)  max(min(L*(alpha / mu), L(alpha / 2)), -B),    B = max_jk -L_kj(alpha l / 2)
+
+Before the cut at B, it holds for all pairs at once with the chance 1 - alpha. B, the *largest possible gap*,
+is a separate bound at 1 - alpha / 2. It is taken over, and applied to, only the deciding pairs of groups that
+are large enough to judge. For such groups, the limit that a pass rests on is::
+
+    (G6)  min(-L_kj(alpha l / 2), the simultaneous interval's upper end)
+
+Subjects here are labelled ones, and each is counted once in every post-stratum that it is in. Every ordered
+pair is tested, so a gap between two large groups is confirmed even if a third is the table's reference.
 """
 
 from typing import NamedTuple

@@ -1,6 +1,16 @@
 """The measures: which images are successes, and over which expressions. Each group's rates follow.
 
-This is the table under (R1) in the manual's ``statistics.md``.
+In (R1), y is 1 if the prediction is as below, and m is equal over the expressions below:
+
+- ``deo``: right, over one expression.
+- ``mean_recall``: right, over all in which two groups can be compared.
+- ``false_positive``: not the class k, over those but for k.
+- ``confusion``: not the class k, over one expression other than k.
+
+So higher is always better, and tables show 1 - p for the last two. False positives are measured for every
+class that the model predicts, also one that no test face shows. A blank prediction is a miss, and of no
+class. Equal weights keep a group's own mix of expressions from passing for bias. ``sample.LabelledSet`` says
+which rates have labels enough.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,8 @@
-"""Guess each test image's group from its embedding."""
+"""Guess each test image's group from its embedding.
+
+A ridge classifier is fitted to the probe's standardised unit embeddings. A logistic regression, with a
+penalty of 0.1, turns its scores for held-out subjects into probabilities.
+"""
 
 from typing import Any
 

@@ -1,8 +1,32 @@
 """Step 6 of the estimator: confidence limits for a rate, and for the gap between two groups' rates.
 
-Every limit is a lower one, and ``tail`` is its chance of being too high. A rate's upper limit is the lower
-one of its opposite, and a gap's is that of the pair in the other order. Tags such as (R7) are formulas in the
-manual's ``statistics.md``.
+Every limit is a lower one, and ``tail``, or tau, is its chance of being too high. A rate's upper limit is the
+lower one of its opposite, and a gap's is that of the pair in the other order. All of them are approximate.
+The symbols are those of ``ratios`` and ``design_effects``, and t_nu is Student's quantile.
+
+Of a rate's trials, the share s = p / (p + (1 - p) a_1 / a_0) are successes. A lower limit s' for that share
+lies the *margin* l below the rate::
+
+    (R7)  l = p - a_1 s' / (a_1 s' + a_0 (1 - s'))
+
+For an interval, s' is Wilson's limit for Korn and Graubard's number of trials, which is
+(n / d) (t_(n-1)(tau) / t_min(nu, n-1)(tau))^2. The corrected test has Jeffreys's::
+
+    (R8)  s' = the tau quantile of Beta(n / d* + 1 - b, b),    b = max((1 - s) n / d* + 1/2, 1)
+
+If Wilson's limits lie l_j below p_j and l_k above p_k, Newcombe's limit for their gap is::
+
+    (G1)  L(tau) = p_j - p_k - sqrt(l_j^2 + l_k^2 - 2 rho l_j l_k)
+
+``ci_low`` and ``ci_high`` are at tau = alpha / 2. The corrected limit is (G1) with Jeffreys's margins, at a
+tail that allows for Welch's degrees of freedom::
+
+    (G2)  L*(tau) = L_Jeffreys(Phi(t_nu(tau))),    nu = (l_j^2 + l_k^2)^2 / (l_j^4 / nu*_j + l_k^4 / nu*_k)
+
+The one-sided P is 1 unless p_j > p_k, with any images of unknown group placed against the gap. Otherwise it
+solves::
+
+    (G3)  L*(P) = 0
 """
 
 from collections.abc import Callable

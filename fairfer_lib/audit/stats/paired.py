@@ -1,4 +1,16 @@
-"""How a gap changes from one model to another, on the same images: (G7) in the manual's ``statistics.md``."""
+"""How a gap changes from one model to another, on the same images.
+
+A gap's change has four rates p_a: each group's gains and its losses. They have signs sigma_a of 1 or -1, and
+Wilson's margins l_a (R7) on the adverse side. The change's lower limit is::
+
+    (G7)  L = sum_a sigma_a p_a - sqrt(sum_ab sigma_a sigma_b rho_ab l_a l_b)
+
+Each rate's design effect d is at least either model's d* (R6) for the rate itself, and its degrees of freedom
+stay its own. Where no image differs and no subject repeats, each group's interval is Tango's.
+
+Without that floor on d, the interval for ``lfw_smile``'s ``no_smile`` covers the truth in 90% of resamples by
+subject, and with it in 97%. The floor was chosen among eight variants, on other resamples of that set.
+"""
 
 from dataclasses import dataclass
 from typing import Self

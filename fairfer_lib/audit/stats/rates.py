@@ -10,7 +10,16 @@ rates. The steps:
 5. Here: the same rates with the images of unknown group placed against each group, and for it.
 6. ``limits``: confidence limits for a rate and for a gap.
 
-Tags such as (R1) and (L4) are formulas in the manual's ``statistics.md`` and ``label-statistics.md``.
+In step 5, a group's sums Z of z and Q of z^2 take in the unknown group's, in each post-stratum::
+
+    (L4)  Z' = Z + theta Z_unknown,    Q' = (1 + (Z_unknown / T) dtheta/dpi)^2 Q + theta^2 Q_unknown
+          theta / (1 - theta) = X^(+-1) pi / (1 - pi)
+
+This is done for failures and for successes. For the group's lower limit the sign is + for failures and - for
+successes, and for its upper limit the reverse. T is the sum of Z over all known groups, dropped ones too,
+plus a half, and pi is Z / T, with a half added to Z where the sign is +. X is ``unknown_odds``. By default it
+is infinite, so theta is 1 or 0 and its slope is 0. The design effects and correlations stay those of the
+known faces.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,37 @@
 """Step 3 of the estimator: each group's rate, a post-stratified ratio, and its linearised variance.
 
-Tags such as (R1) are formulas in the manual's ``statistics.md``. An axis called *outcomes* has the failures
-first and then the successes.
+Image i is in the post-stratum h, its expression, and counts as z_ig images of group g: 1 or 0 if every image
+is labelled, and (L3) if only some are. The index g is dropped where it can be. For an outcome y_i of 0 or 1,
+and weights m_h that sum to 1, the rate is::
+
+    (R1)  p = sum_h c_h sum_(i in h) z_i y_i,    c_h = m_h / N_h,    N_h = max(1, sum_(i in h) z_i)
+
+A labelled success and a labelled failure may stand for different numbers of images, so each has a
+size-weighted mean weight. A success's is::
+
+    (R2)  a_1 = sum_h c_h^2 (Q_1h + q_1h w_1h^2) / (p + sum_h c_h q_1h w_1h)
+
+and a_0 is the same for failures, with 1 - p. Q_1h is the sum of z_i^2 over the successes, and w_1h is the
+mean expansion weight (a cell's images over its labels) of all groups' successes. The pseudo-count q_1h is the
+larger of m_h and the successes' share of the post-stratum's labels.
+
+The effective sample size, or number of *trials*, is::
+
+    (R3)  n = gamma (p / a_1 + (1 - p) / a_0),    gamma = v(sum_h m_h pi_h) / v(pi_h)
+          v(pi) = sum_h c_h^2 (Q_0h pi^2 + Q_1h (1 - pi)^2)
+
+where pi_h is the post-stratum's rate over all groups, with one success and one failure added. For one
+expression with every label, n is the group's number of images.
+
+The covariance of the groups j and k is linearised, and summed by subject s with CR2's inflation::
+
+    (R4)  C_jk = sum_s U_sj U_sk,    U_s = sum_(i in s) z_i u_i sqrt(n_h / (n_h - n_sh))
+          u_i = c_h (y_i - p_h),    rho = C_jk / sqrt(C_jj C_kk)
+
+p_h is the group's rate in h. n_h and n_sh count its images there and the subject's, each as z_i cut to
+between 0 and 1 (``totals.unit_sizes``). If no subject repeats, the root is left out.
+
+An axis called *outcomes* has the failures first and then the successes.
 """
 
 from typing import NamedTuple

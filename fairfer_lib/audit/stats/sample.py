@@ -120,7 +120,7 @@ class LabelledSet:
     @cached_property
     def estimable(self) -> np.ndarray:
         """(post-strata, groups): two labelled subjects, and two labels each of the expression's hits and
-        of its misses."""
+        of its misses, or all that there are."""
         outcomes = self.cells.outcomes[0]
         n_labelled = outcomes @ self.cells.count(self.groups.codes != UNLABELLED)
         sampled = (n_labelled >= np.minimum(outcomes @ self.cells.sizes, MIN_SUBJECTS)).all(axis=1)

@@ -1,7 +1,22 @@
 """Gaps at one common mix of a covariate, such as another attribute, and gaps within each of its levels.
 
-These are direct standardisation and domain estimation. Both are the one estimator, with each expression
-divided into post-strata. Tags such as (S1) are formulas in the manual's ``statistics.md``.
+These are direct standardisation and domain estimation. Both are the one estimator, with each expression e
+divided into post-strata by the covariate's levels v. At a common mix, a rate is (R1) with the weights::
+
+    (S1)  m_ev = m_e N_ev / sum_(v' in V_e) N_ev'    for v in V_e
+
+where N_ev is over all groups, and V_e is the ``common_support``. A group is *present* in a level if it has
+two labelled subjects there, or five if the labels are a sample. An expression with no level in V_e leaves the
+averages. This is done for each covariate, and for all together.
+
+An intersection is the plain rate among the faces of one level, over the expressions in which two groups are
+present there. It is tested for recall and its average, or for the measure of ``--decide-on``.
+
+Either needs 10 subjects of each group. In (G4), each of the two kinds has A = 0.1, with T summed over the
+covariates, and the plain gaps have A = 0.8. A labelled face has its expansion weight and guesses are not
+used, since an unlabelled face's level may not be known. A face that lacks its level is of unknown group in
+every level. ``measures.covariates.levels_of`` cuts numbers into bands of equal size: half the cube root of
+the number of faces, from 5 to 20.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,8 +1,7 @@
 """Step 2 of the estimator: the weights' totals, from which every rate and its variance follow.
 
 Images of one *category* share a post-stratum and a prediction, so they share every outcome. The images are
-summed by category once, and no later step reads them. Tags such as (R4) are formulas in the manual's
-``statistics.md``.
+summed by category once, and no later step reads them. The formula (R4) is in ``ratios``.
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,14 @@
 """Step 1 of the estimator: how much each image counts in each group, from labels for all images or for some.
 
-The labels are the second phase of a two-phase sample, whose strata are the ``Cells``. Tags such as (L3) are
-formulas in the manual's ``label-statistics.md``.
+The labels are the second phase of a two-phase sample, whose strata are the ``Cells``. In a cell of N images
+with n < N labels, let x_ig be 1 if image i is labelled as group g, and f_ig be its guess. Then::
+
+    (L3)  xhat_ig = mean(x_g) + lambda (f_ig - mean(f_g))
+          z_ig = xhat_ig + [i is labelled] w (x_ig - xhat_ig),    w = 1 + (N / n - 1) sqrt(n / (n - 1))
+
+with means over the cell's labelled images. This is the regression estimator, as in prediction-powered
+inference. The slope lambda of labels on guesses, between 0 and 1, is fitted over all cells and groups. If a
+group's weights in a cell sum to less than its labelled images, the shortfall is spread evenly over the cell.
 """
 
 from dataclasses import dataclass
