@@ -1,4 +1,10 @@
-"""Measure false alarms, power and coverage over simulated audits, in harder designs than the tests use."""
+"""Measure false alarms, power and coverage over simulated audits, in harder designs than the tests use.
+
+Each design has 1,000 audits, at alpha 0.05 and with 199 shuffles. Unless it says otherwise, the model is
+fair, the embedding shows the group, groups are drawn at random, and there are seven expressions, 700 test and
+600 probe images. The designs about spread have subjects with three images on average, and groups of 30 to 300
+images, or five times as many for DEO. Coverage is given where there is one fixed pair.
+"""
 
 import argparse
 import warnings

@@ -1,4 +1,8 @@
-"""The share of a first audit of lfw_smile against UTKFace that goes on checking the sets and the model."""
+"""The share of a first audit of lfw_smile against UTKFace that goes on checking the sets and the model.
+
+Nearly all of that goes on trying the model. A test set that names no subjects is also searched for copies, at
+about half a millisecond a picture.
+"""
 
 import argparse
 import os

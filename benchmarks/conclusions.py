@@ -1,4 +1,15 @@
-"""How often an audit's conclusion and decision are wrong, and how often it finds a real gap."""
+"""How often an audit's conclusion and decision are wrong, and how often it finds a real gap.
+
+It scores what the user reads, on simulated audits at alpha 0.05. "2 x 2" has two expressions with recalls of
+85% and 70%, groups of 70% and 30%, and 3,000 faces. "7 x 5" has recalls from 90% to 40%, groups from 40% to
+8%, and 3,500 faces, and "7 x 2" is the same with groups of 70% and 30%. A design is 2 x 2, with every label,
+unless designs() says otherwise. A mistake in any round counts. Guesses that err with the model are 95% right,
+but for half of the misses, which they take for the larger group.
+
+Decisions have a tolerance of 10 points, and 6,000 faces. Those on one measure have three expressions with a
+recall of 60%, and the gap is in that measure. The designs at the sizes of FER2013 and RAF-DB have made-up
+recalls from 50% to 90%, and groups of 55% and 45%.
+"""
 
 import argparse
 import json

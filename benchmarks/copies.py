@@ -1,4 +1,8 @@
-"""How often a picture that was saved again is known, how often another is taken for it, and the cost."""
+"""How often a picture that was saved again is known, how often another is taken for it, and the cost.
+
+It saves 300 pictures again in each of FER2013, lfw_smile and London. The other pictures are FER2013's test
+faces, lfw_smile's different people, and London's people with and without a smile.
+"""
 
 import argparse
 import tempfile

@@ -1,5 +1,15 @@
 """Embedding on the CPU: the feed alone, then files to table beside tuned forward passes.
 
+Networks are timed at 224 px from JPEG files to the table, with an empty cache and loading included. A tuned
+pass has its batch in memory already: channels last, at its best batch size and, in half precision, the
+quicker of autocast and bfloat16 weights. ONNX Runtime also has its batch in memory, in float32. Rivals take
+turns, and a ratio is the median round's, with the lowest and highest. The manual's are from two rounds.
+
+The feed is timed from files to 224 px batches, beside a DataLoader with timm's transform, and beside Pillow's
+decoding and resizing alone, on the same cores. Nearly all its time is Pillow's. Decoding large files at a
+reduced size would be quicker, but would change the pixels. The whole time for a picture of 8 px bounds the
+part that cannot run in parallel.
+
 Targets: 0.9 times a tuned pass in each precision, and half precision twice as fast as full.
 Weights are random, which costs the same as trained ones and needs no download.
 """

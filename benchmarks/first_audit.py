@@ -1,4 +1,9 @@
-"""Time a first audit of lfw_smile against UTKFace, to its first line and its end, beside one embedding."""
+"""Time a first audit of lfw_smile against UTKFace, to its first line and its end, beside one embedding.
+
+Each run has an empty cache. The first line is the answer, which needs only the test set. Most of what the
+whole audit adds to the embedding goes on the controls that embed a sample again: 3,960 images, beside the
+sets' 9,868. The manual's peak memory is the process's ru_maxrss, measured apart from this script.
+"""
 
 import argparse
 import os

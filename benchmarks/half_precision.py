@@ -1,4 +1,10 @@
-"""How far half precision moves a model's embeddings, its predictions, its gaps and its DiA."""
+"""How far half precision moves a model's embeddings, its predictions, its gaps and its DiA.
+
+It embeds lfw_smile in float32 and in bfloat16. The manual's figures are for the FER2013 ResNet-18 at 64 px,
+on all 3,892 faces, and for Swin-T with its last stage trained on FER2013, on 1,000. Their gaps between women
+and men are up to 7.1 and 12.5 points. The ResNet-18's 30 DiA estimates are against 500 FairFace faces.
+ResNet-50, Swin-T and ViT-S with ImageNet's weights had only their embeddings compared, on 32 faces each.
+"""
 
 import argparse
 from pathlib import Path

@@ -1,5 +1,8 @@
 """Train Swin-T's last stage on FER2013 with two seeds, from an empty cache, and score each on its test set.
 
+It trains on 9,000 faces for two epochs, in bfloat16, and then embeds the test set. The manual's times are
+processor time on one thread, for both steps. The second seed starts from the first one's frozen outputs.
+
 The recipe was fixed before it was run. One trial came before it: 5,000 faces for three epochs, which was 58%
 right on 700 test faces.
 """

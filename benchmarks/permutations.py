@@ -1,4 +1,15 @@
-"""Time a paper-sized audit with dia, beside SciPy's permutation test and the literal method."""
+"""Time a paper-sized audit with dia, beside SciPy's permutation test and the literal method.
+
+dia gives both p-values and intervals for 24,000 probe and 20,000 test images, with seven expressions,
+attributes of 2, 4 and 5 groups, embeddings of width 1,024 and 10,000 shuffles. The groups are equal or have
+UTKFace's shares, with and without a true difference. Its time grows with the images times the groups,
+whatever their shares. Memory is the whole process's peak, inputs included.
+
+SciPy is permutation_test, vectorised and batched, given the scores, once for each pair of groups that is
+needed. It gives only the paper's p-value, uses one core, and is extrapolated from 200 shuffles. The two take
+turns, and a ratio is the median round's, with the lowest and highest. It depends on the processor's vector
+instructions.
+"""
 
 import argparse
 import itertools

@@ -1,4 +1,8 @@
-"""Time ``fairfer audit`` on large tables of predictions, beside fairlearn's MetricFrame with intervals."""
+"""Time ``fairfer audit`` on large tables of predictions, beside fairlearn's MetricFrame with intervals.
+
+The time is the whole command's, from a CSV to the report, with seven expressions and attributes of 2, 4 and 5
+groups. MetricFrame gives the recalls with 1,000 bootstrap resamples, extrapolated from two.
+"""
 
 import argparse
 import os

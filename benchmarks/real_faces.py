@@ -1,4 +1,14 @@
-"""On real faces: what a few labels are worth, how wide paired intervals are, and how far out leads are."""
+"""On real faces: what a few labels are worth, how wide paired intervals are, and how far out leads are.
+
+The manual's figures are for the FER2013 ResNet-18, with UTKFace as the probe and 200 draws.
+
+Paired intervals are against the mini-Xception and against the model itself, on resamples of lfw_smile and
+omi. They are 0.99 to 1.00 times as wide as Tango's joined across the two groups. With lfw_smile's subjects,
+which Tango's method ignores, the one for no_smile is 1.9 times as wide. The manual's coverage by subject is
+from 1,000 resamples.
+
+Leads are from 1,500 probe faces, with each group model at 112 px.
+"""
 
 import argparse
 from collections.abc import Iterator
