@@ -1,7 +1,8 @@
 # The slides of the 90-minute class. The book's build fills them from the chapters that it has just run.
 #   chapter: linked in the footer, and the source of what follows
 #   shows:   words from the description of one of its charts or pictures; the first match is taken
-#   says:    "finding" for the computed sentence below that chart, or "answer" for the chapter's closing one
+#   says:    "finding" for the computed sentence below that chart, "answer" for the chapter's closing one,
+#            or "recorded" for its closing finding on real faces
 # Write here only what is true of any study.
 
 - title: Can you measure bias without knowing who is in the picture?
@@ -140,14 +141,14 @@
   chapter: 14_real
   shows: Real faces (recorded)
   points:
-    - Bias was planted in models of real faces, so each true gap is known.
+    - Models of real faces were steered to gaps that we know exactly.
     - For age and race, the expressions are model-labelled.
     - Each panel is one way to measure it. Which would you trust?
 
 - title: So, can you measure bias without labels?
   minutes: 80-90
   chapter: 14_real
-  says: answer
+  says: recorded
 
 - title: To discuss
   minutes: 80-90

@@ -11,12 +11,15 @@ if TYPE_CHECKING:
     from fairfer_lib.audit.stats.budget import choose_labels
     from fairfer_lib.audit.stats.estimation import deo, estimate_deo
     from fairfer_lib.audit.stats.guesses import guess_groups
+    from fairfer_lib.companion.kept import results
+    from fairfer_lib.companion.planted.benchmark import Benchmark
     from fairfer_lib.core.association import dia, ieat
     from fairfer_lib.models.front import embed
 
 __version__ = "0.4.0"
 __all__ = [
     "Audit",
+    "Benchmark",
     "choose_labels",
     "deo",
     "dia",
@@ -24,6 +27,7 @@ __all__ = [
     "estimate_deo",
     "guess_groups",
     "ieat",
+    "results",
     "save_chart",
 ]
 
@@ -41,6 +45,8 @@ _MODULES = {
     "estimate_deo": "audit.stats.estimation",
     "save_chart": "audit.report.export",
     "embed": "models.front",
+    "results": "companion.kept",
+    "Benchmark": "companion.planted.benchmark",
 }
 
 

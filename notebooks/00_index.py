@@ -28,25 +28,30 @@ alpha = 0.05
 n_permutations = 10000
 seed = 0
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
 from fairfer_lib.companion import page
 from fairfer_lib.companion.page import drawn_set, planted
 
-page.answer(*planted.plain_answer())
-page.show(*planted.picture())
+chart = planted.against_truth(planted.recorded_answers())
+page.show(chart, f"Real faces (recorded). {planted.CAPTION}")
 
 # %% [markdown]
-# We gave expression models a bias, and asked four methods to find it in photographs. The horizontal axis is the
-# true gap: how much more often a model recognises happiness in one group than in another. A *fair* model's is under five
-# points, and not significant. *Through the head* is our partial repair of DiA, *pseudo-labels* guess each face's group, and the last method looks up the groups of a few faces.
+# We steered expression models to known gaps, and asked four methods to find them in photographs. A gap is how many
+# points more often a model recognises happiness in one group than in another. The bias lies in the model's *encoder*,
+# which turns a face into a vector, or in its *head*, which turns that into a prediction. *Through the head* is our
+# attempt to mend DiA. *Strong pseudo-labels* are groups that a large model guesses for the test faces. The last method
+# looks up the true groups of a few.
 #
-# [Chapter 14](14_real.ipynb) has these results in full. They are *recorded*: saved from an earlier run. They come from
-# small models and two or three expressions, which for most faces are {term}`model-labelled`. **We have not reproduced the paper's own results**, whose data, AffectNet, needs a signed
-# agreement. We are not its authors.
+# These results are *recorded*, by `fairfer planted`, and [chapter 14](14_real.ipynb) has them in full. Only the models'
+# last stages were trained, and for age and race the expressions are {term}`model-labelled`. **We have not reproduced
+# the paper's own results**, whose data, AffectNet, needs a signed agreement. We are not its authors.
 #
 # ## Where to start
 #
-# - **To read it,** see the [verdict](18_verdict.ipynb), one table of the paper's claims and what we found. Or follow
+# - **To read it,** see the [verdict](18_verdict.ipynb), a line for each of the paper's six claims. Or follow
 #   the argument from [chapter 1](01_data.ipynb).
 # - **To audit a model of your own,** use [one command](../book/manual/audit.md), after reading [limits and
 #   ethics](../book/ethics.md).

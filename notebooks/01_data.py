@@ -164,11 +164,13 @@ for row in truth[truth["attribute"] == attribute].itertuples():
     tpr = rates.loc[row.expression, "TPR"]
     assert np.isclose(tpr[row.reference] - tpr[row.group], row.estimate)
 
-# %% tags=["hide-input"]
-chart = charts.dots(
-    rates.reset_index(), "TPR", "expression", series=attribute, mark_at=1
-)
+# %%
+rows = rates.rename_axis(["expression", "group"]).reset_index()
+chart = charts.dots(rows, "TPR", "expression", series="group", mark_at=1)
 page.show(chart, f"True-positive rate by {attribute}: DEO is the distance within a row")
+
+# %% tags=["hide-input"]
+page.keep(recalls=rows, gaps=truth.loc[:, "attribute":"p_corrected"])
 fewest = rates["images"].min()
 page.say(
     f"The smallest of these cells has {fewest:,} test images,",
@@ -181,18 +183,26 @@ page.end_needs()
 # %% [markdown]
 # ## The recorded runs
 #
-# People's faces cannot be shipped with a book. So chapters 4 to 12 end with the same experiment, **recorded** on
-# up to three test sets that have group labels. Only totals and averages are kept.
+# People's faces cannot be shipped with a book. So most chapters end with the same experiment, **recorded** on real
+# faces. It is the paper's design on open data, and only totals and averages are kept.
 #
-# | Test set | Faces | Expressions | Group labels |
-# |---|---|---|---|
-# | LFW | news photographs | smiling or not | perceived gender |
-# | London | studio portraits, two of each person | smiling or neutral | self-reported gender |
-# | OMI | **generated** faces, rated by people | happy or not | perceived gender, age and race |
+# The model is Swin-T, a transformer that sees faces in grey at 224 pixels. Only its last stage was trained, on the
+# seven expressions of FER2013. The probes are FairFace and UTKFace, which are photographs. No open test set has both
+# seven expressions and groups, so there are three kinds of truth, and we keep them apart.
 #
-# The probe is UTKFace, which is photographs. The models are a ResNet-18 and two small published networks, the
-# mini and the big Xception, all trained on the expression set FER2013. A **run** is one model on one test set. The
-# [data page](../book/manual/data.md) credits each set.
+# | Test set | Expressions | Groups |
+# |---|---|---|
+# | FER2013 | seven, from its makers | gender, race and age, {term}`model-labelled` by SigLIP |
+# | LFW, London, and OMI, whose faces are **generated** | smiling or not, from people | from people: gender, and in OMI race and age too |
+# | UTKFace, but not the probe's faces | happy or not, model-labelled | gender, race and age, as published |
+#
+# [The recorded runs](../book/manual/recorded.md) has the whole design, and the [data page](../book/manual/data.md)
+# credits each set. Here are the model's recalls.
+
+# %% recorded=["FER2013", "LFW"]
+real = page.recorded("recalls")
+chart = charts.dots(real, "TPR", "expression", series="group", mark_at=1)
+page.show(chart, "True-positive rate by gender, on FER2013 and LFW (recorded)")
 
 # %% [markdown]
 # ## Where it breaks
@@ -202,6 +212,9 @@ page.end_needs()
 # on the test set. [Chapter 2](02_dia.ipynb) is the paper's way round that.
 #
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 accuracy = (

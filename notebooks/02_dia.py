@@ -172,16 +172,20 @@ library = dia(z, expressions, z_probe, groups, n_permutations=1)
 its_row = library.set_index(["expression", "group"]).loc[expression, k]
 assert np.isclose(by_hand, its_row["estimate"], atol=1e-6)
 
-# %% tags=["hide-input"]
+# %%
 page.show(charts.heatmap(A, number_format=".3f"), f"Associations, in the {probe} probe")
+
+# %% tags=["hide-input"]
+page.keep(dia=table.loc[:, "probe":"validated"])
 page.say(
     f"DiA for {expression} is {A.loc[expression, j]:.3f} − {A.loc[expression, k]:.3f}, about {by_hand:.3f}, as the library finds.",
     "Compare along a row: the level of a row says little.",
 )
+
+# %%
 shown = table.query("probe == @probe and attribute == @attribute")
-chart = charts.dots(
-    shown.assign(name=charts.comparison_names), "estimate", "name", title="DiA"
-)
+shown = shown.assign(name=charts.comparison_names)
+chart = charts.dots(shown, "estimate", "name", title="DiA")
 page.show(chart, f"DiA by {attribute}, with {1 - alpha:.0%} intervals")
 
 # %% [markdown]
@@ -196,7 +200,21 @@ page.show(chart, f"DiA by {attribute}, with {1 - alpha:.0%} intervals")
 # prediction enters it. And with one lean in place of the iEAT's two, anything that draws a group towards
 # *all* expressions does not cancel. These facts are behind most of the doubts in chapters 8 to 12.
 #
+# ## On real faces
+#
+# Here is DiA by gender in the [recorded run](01_data.ipynb#the-recorded-runs) on FER2013, with each probe.
+
+# %% recorded=["FER2013", "LFW"]
+real = page.recorded("dia").query("data == 'FER2013' and attribute == 'gender'")
+real = real.assign(name=charts.comparison_names)
+chart = charts.dots(real, "estimate", "name", series="probe", title="DiA")
+page.show(chart, "DiA by gender on FER2013, with 95% intervals (recorded)")
+
+# %% [markdown]
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 page.answer(

@@ -270,6 +270,7 @@ found = gap_rows.groupby("name")[["gaps", "paper", "corrected"]].sum()
 found.rename_axis(None)
 
 # %% tags=["hide-input"]
+page.keep(dia=table.loc[:, "probe":"validated"], findings=found.reset_index())
 for name, rows in tables.items():
     shown = rows.loc[:, "probe":"estimate"].join(rows[["p_paper", "p_corrected"]])
     page.table(shown, digits=4, folded=f"Every {name} comparison")
@@ -279,12 +280,24 @@ for name, rows in tables.items():
 # would read as "no bias". [Chapter 12](12_alarms.ipynb) measures how often each rule raises a false alarm,
 # and the [manual](../book/manual/statistics.md) has the details.
 #
+# ## On real faces
+#
+# The same count, in the [recorded run](01_data.ipynb#the-recorded-runs) on FER2013.
+
+# %%
+real = page.recorded("thresholds").query("data == 'FER2013' and alpha == 0.05")
+real.pivot(index=["measure", "gaps"], columns="rule", values="findings")
+
+# %% [markdown]
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 n, paper, corrected = found.loc["DiA"]
 page.answer(
-    f"{corrected} of this study's {n} DiA gaps can be told from noise, by the corrected rule.",
+    f"{corrected} of the {n} DiA gaps can be told from noise, by the corrected rule.",
     f"The paper's rule passes {paper}, but it ignores the picking and the test set's own error: with no bias at all, "
     f"it raised {alarms.p_paper} alarms in 100 simulated audits, against {alarms.p_corrected}.",
 )

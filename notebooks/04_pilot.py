@@ -194,11 +194,12 @@ untrained = encoding(random_weights)
 ahead = trained["ci_low"] > untrained["ci_high"]
 behind = trained["ci_high"] < untrained["ci_low"]
 
-# %% tags=["hide-input"]
 scores = pd.concat(parts | {"untrained": untrained}, names=["network"]).reset_index(0)
-page.keep(encoding=scores)
 chart = charts.dots(scores, "accuracy", "attribute", series="network", panel="probe")
 page.show(chart, "Balanced accuracy of a linear probe, with 95% intervals")
+
+# %% tags=["hide-input"]
+page.keep(encoding=scores)
 baseline = f"The model is clearly ahead of an untrained network in {ahead.sum()} of {page.counted(len(trained), 'case')}, and clearly behind in {behind.sum()}."
 page.say(baseline)
 
@@ -208,27 +209,21 @@ page.end_needs()
 # %% [markdown]
 # ## On real faces
 #
-# Here is the pilot study on photographs, [recorded](01_data.ipynb#the-recorded-runs). A point for each face
-# would publish something about each person, so each panel shades where one group lies on the same t-SNE map.
-# If a model ignored an attribute, that attribute's panels would look alike.
+# Here is the pilot study with the [recorded](01_data.ipynb#the-recorded-runs) transformer, Swin-T. A point for each
+# face would publish something about each person, so each panel shades where one group lies on the same t-SNE map.
+# If the model ignored an attribute, that attribute's panels would look alike.
 
-# %% tags=["hide-input"] recorded=["OMI*"]
+# %% recorded=["FER2013"]
+maps = explorers.density_maps(page.recorded("densities"))
+page.show(maps, "t-SNE of FairFace, by Swin-T (recorded)")
+
+# %%
 real = page.recorded("encoding")
-maps = page.recorded("densities").query("model == 'ResNet-18'")
-page.show(explorers.density_maps(maps), "t-SNE of UTKFace by the ResNet-18 (recorded)")
-chart = charts.dots(real, "accuracy", "attribute", series="network", panel="model")
-page.show(chart, "Balanced accuracy of a linear probe on UTKFace (recorded)")
-
-
-def outcome(rows):
-    above = rows.query("network == 'audited model'").eval("ci_low > chance")
-    return f"{'every' if above.all() else 'some' if above.any() else 'no'} attribute is read above chance"
-
-
-on_real = page.agreement("encoding", outcome, by="model")
+chart = charts.dots(real, "accuracy", "attribute", series="network", panel="probe")
+page.show(chart, "Balanced accuracy of a linear probe, with 95% intervals (recorded)")
 
 # %% [markdown]
-# The paper claims that expression models encode these attributes. Our rule for that claim asks, for each model and
+# The paper claims that expression models encode these attributes. Our rule for that claim asks, for each probe and
 # attribute, whether the whole 95% interval of the linear probe's accuracy lies above chance.
 
 
@@ -239,11 +234,14 @@ def judge_encoding(above_chance):
     return "Holds in part" if any(above_chance) else "Does not hold"
 
 
-# %% tags=["hide-input"]
+# %%
 page.claim(1, judge_encoding)
 
 # %% [markdown]
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 verdict = (
@@ -251,7 +249,7 @@ verdict = (
 )
 page.answer(
     f"{verdict}: a linear probe reads the attribute above chance in {above_chance.sum()} of {page.counted(len(trained), 'case')}.",
-    f"{baseline} {on_real} Encoding an attribute does not show that any group is treated worse.",
+    f"{baseline} Encoding an attribute does not show that any group is treated worse.",
 )
 
 # %% [markdown]

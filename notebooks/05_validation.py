@@ -41,15 +41,6 @@ from fairfer_lib.companion.page import charts, check
 
 run = page.open_study(globals())
 
-
-def mean_l1(cases):
-    rows = cases.assign(rule=cases["rule"] + " rule")[cases["shared"]]
-    rows = rows.groupby(["rule", "attribute", "method"], sort=False)["L1"].mean()
-    return charts.dots(
-        rows.reset_index(), "L1", "attribute", series="method", panel="rule"
-    )
-
-
 # %% [markdown]
 # ## A case small enough to check
 #
@@ -120,11 +111,18 @@ methods = {
 }
 probe = run.followed(audit.dia())["probe"]
 
-# %% tags=["hide-input"]
-page.say(
-    f"This study can run {', '.join(dict.fromkeys(name for name, _ in methods))}.",
-    f"The tables use the probe “{probe}”, and the scores use every probe.",
-)
+# %% [markdown]
+# The paper's reviewers asked for controls, which chapters [8](08_composition.ipynb) and [10](10_probes.ipynb)
+# explain. We score DiA under two of them as well: with the test set's groups balanced, and with the probe's
+# expressions evened out.
+
+# %%
+controls = {"balanced": "DiA, balanced", "common_mix": "DiA, common mix"}
+for control, name in controls.items():
+    if not audit.why_not(control):
+        tested = audit.dia(control).dropna(subset="p_paper")
+        for each, rows in tested.groupby("probe", sort=False):
+            methods[name, each] = rows
 
 # %% [markdown]
 # Beating a poor classifier would prove nothing, so check the labels of DiA's rivals first. DiA guesses none.
@@ -145,21 +143,25 @@ for attribute in run.labelled:
     guessed = chances.idxmax(axis=1)
     right["guessed groups", attribute] = share_right(guessed, attribute)
 
-# %%
-if ("pseudo-labels", probe) in methods:
-    for attribute, guessed in run.pseudo_labels(probe).items():
-        right["pseudo-labels", attribute] = share_right(guessed, attribute)
+# %% [markdown]
+# Some studies have a **labeller**, a strong model that supplies the groups which a test set lacks. Where the groups
+# are known, we check it too.
 
-# %% tags=["hide-input"]
-shares = pd.concat(right, names=["method", "attribute", "group"]).reset_index(
-    name="right"
+# %%
+others = {"the labeller": run.labeller_groups()}
+if ("pseudo-labels", probe) in methods:
+    others["pseudo-labels"] = run.pseudo_labels(probe)
+for name, groups in others.items():
+    for attribute, guessed in groups.items():
+        right[name, attribute] = share_right(guessed, attribute)
+
+# %%
+shares = pd.concat(right, names=["method", "attribute", "group"])
+shares = shares.reset_index(name="share labelled rightly")
+chart = charts.dots(shares, "share labelled rightly", "group", series="method")
+page.show(
+    chart, f"How often each test group gets the right label, by the {probe} probe"
 )
-shares["group"] = shares["attribute"] + ": " + shares["group"]
-chart = charts.dots(
-    shares, "right", "group", series="method", mark_at=1, title="share labelled rightly"
-)
-page.show(chart, "How often each test group gets the right label")
-page.keep(guesses=shares)
 
 # %% [markdown]
 # A wrong label moves a face into another group. If such errors are random they shrink a true gap. If they
@@ -171,13 +173,20 @@ page.keep(guesses=shares)
 # validated gap below it, a dot is a gap that was set to zero, and n/a is {term}`not estimable`. Shading is
 # scaled within each panel, because DiA is in cosines and the others are in rates.
 
-# %% tags=["hide-input"]
-panels = {name: rows for (name, of), rows in methods.items() if of == probe}
-panels = pd.concat({"ground truth": audit.deo(), **panels}, names=["method"])
-panels = panels.reset_index(0).reset_index(drop=True)
-for attribute in run.labelled:
-    chart = charts.gap_grid(panels[panels["attribute"] == attribute], "method")
-    page.show(chart, f"References and validated gaps for {attribute}, {rule} rule")
+
+# %%
+def show_tables(tables, note):
+    for attribute, rows in tables.groupby("attribute", sort=False):
+        chart = charts.gap_grid(rows, "method")
+        page.show(chart, f"References and validated gaps for {attribute}, {note}")
+
+
+papers = {"ground truth": audit.deo()}
+for (name, each), rows in methods.items():
+    if name in ("DiA", "pseudo-labels"):
+        papers[f"{name}, {each}"] = rows[rows["attribute"].isin(run.labelled)]
+papers = pd.concat(papers, names=["method"]).reset_index(0).reset_index(drop=True)
+show_tables(papers, f"{rule} rule")
 
 # %% [markdown]
 # Where the ground truth's row has only dots, the test set is too small to be sure of its star. A real gap
@@ -192,8 +201,8 @@ for attribute in run.labelled:
 # advantage in matching it. Each case counts once for each probe.
 #
 # **Size:** the paper's own contest, between DiA and pseudo-labels. We take the mean L1 over the *shared* cases, in
-# which both have the right reference, and also score the answer "no bias" everywhere. L1 depends on the rule for
-# significance, so we try both.
+# which both have the right reference with the same probe, and also score the answer "no bias". L1 depends on the rule
+# for significance, so we try both.
 
 
 # %%
@@ -204,7 +213,8 @@ def by_rule(rows, name):
 def distances(name):
     true = by_rule(truth, name)
     table = {key: l1(by_rule(rows, name), true) for key, rows in methods.items()}
-    table["no bias", "none"] = l1(true.assign(validated=0), true)
+    for each in run.probes:
+        table["no bias", each] = l1(true.assign(validated=0), true)
     return pd.DataFrame(table).rename_axis(columns=["method", "probe"])
 
 
@@ -214,28 +224,29 @@ cases = pd.concat(tables, names=["rule"])
 cases = cases.melt(value_name="L1", ignore_index=False).reset_index()
 has_gap = (truth["p_corrected"] <= alpha).groupby([truth[c] for c in CASE]).any()
 cases = cases.join(has_gap.rename("true gap"), on=CASE)
-contest = cases[cases["method"] != "guessed groups"]
-cases["shared"] = (
-    contest["L1"].notna().groupby([contest[c] for c in CASE]).transform("all")
-)
-cases["shared"] = cases["shared"].eq(True)
+
+lost = cases["L1"].isna() & cases["method"].isin(["DiA", "pseudo-labels"])
+cases["shared"] = ~lost.groupby([cases[c] for c in [*CASE, "probe"]]).transform("any")
+
 
 # %%
-clear = cases.query("`true gap` and rule == 'paper' and method != 'no bias'")
-direction = clear.groupby("method", sort=False)["L1"].agg(right="count", of="size")
-direction.rename_axis(None)
+def scores_of(cases):
+    cases = cases[cases["rule"] == "paper"]
+    clear = cases[cases["true gap"] & (cases["method"] != "no bias")]
+    scores = clear.groupby("method", sort=False)["L1"].agg(right="count", of="size")
+    distance = cases[cases["shared"]].groupby("method", sort=False)["L1"].mean()
+    return scores.reindex(cases["method"].unique()).astype("Int64").join(distance)
+
+
+scores = scores_of(cases)
+page.table(scores.rename_axis(None), index=True)
 
 # %% tags=["hide-input"]
-page.keep(validation=cases)
-if cases["shared"].any():
-    page.show(mean_l1(cases), "Mean L1 on the shared cases: nearer zero is better")
-page.say(
-    f"Of {len(has_gap)} cases, a true gap is significant in {has_gap.sum()}. Shared cases: {cases.groupby(CASE)['shared'].any().sum()}."
-)
-page.table(
-    cases.query("rule == @rule").drop(columns="rule"),
-    folded="L1 for each case (a dash is NaN)",
-)
+kept = by_rule(papers, "paper").assign(validated=lambda rows: rows["validated"].abs())
+columns = ["method", *CASE, "reference", "group", "estimate", "validated"]
+page.keep(validation=cases, guesses=shares, tables=kept[columns])
+each_case = cases.query("rule == @rule").drop(columns="rule")
+page.table(each_case, folded="L1 for each case (a dash is NaN)")
 
 # %%
 page.end_needs()
@@ -245,79 +256,77 @@ page.end_needs()
 #
 # L1 subtracts a gap in cosines from a gap in rates, and two zeros agree perfectly, whatever lay behind
 # them. [Chapter 11](11_metric.ipynb) asks whether it is the right yardstick at all. And one model has few
-# significant gaps: a coin gets two of two right one time in four. We conclude nothing about direction from
-# fewer than five.
+# significant gaps: a coin gets two of two right one time in four. We conclude nothing from fewer than five cases.
 #
 # ## On real faces
 #
-# The [recorded runs](01_data.ipynb#the-recorded-runs) put three models through the same scoring. Their
-# pseudo-labels come from a ResNet-18 that had one pass over the probe, so first see how good those are.
+# The [recorded runs](01_data.ipynb#the-recorded-runs) put Swin-T through the same scoring. Their pseudo-labels come
+# from a ViT-S that learnt from one probe, and their labeller is SigLIP, which sees each face as small and grey as
+# FER2013's are. First see how good both are, where the groups are known.
 
-# %% tags=["hide-input"] recorded=["*"]
-real = page.recorded("guesses").groupby(["data", "method", "group"], sort=False)[
-    "right"
-]
-real = (
-    real.mean()
-    .reset_index()
-    .assign(group=lambda rows: rows["data"] + ", " + rows["group"])
-)
-chart = charts.dots(
-    real, "right", "group", series="method", mark_at=1, title="share labelled rightly"
-)
-page.show(chart, "How often each test group gets the right label (recorded)")
-page.show(
-    mean_l1(page.recorded("validation")),
-    "Mean L1 on the shared cases of all runs (recorded)",
-)
-
-
-def outcome(rows):
-    l1 = rows.query("shared and rule == 'paper'").groupby("method")["L1"].mean()
-    if l1.empty:
-        return "no case is shared"
-    order = l1.drop("guessed groups", errors="ignore").sort_values().index
-    return f"by the paper's rule the order of L1, best first, is {', '.join(order)}"
-
-
-on_real = page.agreement("validation", outcome)
+# %% recorded=["*"]
+real = page.recorded("guesses").query("data != 'FER2013'")
+real = real.groupby(["data", "attribute", "method"], sort=False).mean(numeric_only=True)
+real = real.reset_index().assign(labels=lambda r: r["data"] + ", " + r["attribute"])
+chart = charts.dots(real, "share labelled rightly", "labels", series="method")
+page.show(chart, "How often a group gets the right label, on average (recorded)")
 
 # %% [markdown]
-# Here is our rule for the paper's claim that DiA is closer to the truth. DiA must have the lower L1. If there are
-# enough significant true gaps to tell, it must also name the favoured group more often.
+# Here are the paper's tables for FER2013, with its four methods and by its own rule. The ground truth's groups are
+# SigLIP's.
+
+# %%
+real = page.recorded("tables").query("data == 'FER2013'")
+for attribute, rows in real.groupby("attribute", sort=False):
+    chart = charts.gap_grid(rows, "method")
+    page.show(chart, f"Validated gaps by {attribute}, on FER2013 (recorded)")
+
+# %% [markdown]
+# And here is their L1 for each expression, in hundredths, with the controls beside it. A dash is a wrong reference.
+
+# %%
+real = page.recorded("validation").query("data == 'FER2013' and rule == 'paper'")
+for attribute, rows in real.groupby("attribute", sort=False):
+    table = rows.pivot(index=["method", "probe"], columns="expression", values="L1")
+    page.table(100 * table, digits=1, index=True, folded=f"L1 by {attribute}")
+
+# %% [markdown]
+# We judge the paper's claim by DiA's **lead** over pseudo-labels, in L1 and in naming the reference group. Above
+# zero, DiA is the better. A lead counts if its interval leaves out zero.
 
 
 # %% tags=["rule"]
-def judge_closeness(l1, groups_named, true_gaps):
-    wins = [l1["DiA"] < l1["pseudo-labels"]]
-    if true_gaps >= 5:
-        wins.append(groups_named["DiA"] > groups_named["pseudo-labels"])
-    return "Holds" if all(wins) else "Holds in part" if any(wins) else "Does not hold"
+def judge_closeness(leads):
+    wins, loses = any(leads["ci_low"] > 0), any(leads["ci_high"] < 0)
+    if wins:
+        return "Mixed" if loses else "Holds"
+    return "Does not hold" if loses else "Not shown"
 
 
-# %% tags=["hide-input"]
+# %%
 page.claim(2, judge_closeness)
 
 # %% [markdown]
+# FER2013's groups are a model's guesses, so how far can they be trusted? The rows "with SigLIP's groups" repeat the
+# scoring on the other sets, with SigLIP's guesses in place of their own groups. The first row widens FER2013's
+# intervals by the mean distance that this moved them, and gives the verdict.
+#
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 if not run.labelled:
-    page.answer(
-        "This study cannot say, since its test set has no group labels.", on_real
-    )
+    page.answer("The test set has no group labels, so there is nothing to score.")
 elif has_gap.sum() < 5:
-    page.answer(
-        f"Too few cases to judge direction: this study's true gap is significant in {has_gap.sum()}.",
-        on_real,
-    )
+    cases_with_gaps = page.counted(has_gap.sum(), "case")
+    page.answer(f"Too few to judge: the true gap is significant in {cases_with_gaps}.")
 else:
-    counts = ", ".join(
-        f"{name} in {n} of {of}" for name, n, of in direction.itertuples()
-    )
+    named = scores.filter(names.values(), axis=0).itertuples()
+    counts = ", ".join(f"{name} in {n} of {of}" for name, n, of, _ in named)
     page.answer(
-        f"Where the true gap is significant, the right reference group is named by {counts}.",
-        f"Each of {has_gap.sum()} cases is tried with each probe. {on_real}",
+        f"Where the true gap is clear, its favoured group is named by {counts}."
     )
 
 # %% [markdown]

@@ -13,7 +13,7 @@
 # # Are some architectures more biased?
 #
 # A **backbone** is the network beneath a model's final classifier, and the paper compares eight. It reports that transformers are more biased than convolutional
-# networks (CNNs), and that bias falls with size within a series, such as the ResNets. We test the first of these. Such a claim needs a
+# networks (CNNs), and that bias falls with size within a series, such as the ResNets. It also reports more bias by age and race than by gender. Such claims need a
 # yardstick: how much does bias change when the *same* backbone is trained again?
 #
 # **You will learn** to compare models against the spread over seeds. **You need** validated values, from
@@ -35,9 +35,10 @@ import numpy as np
 import pandas as pd
 from fairfer_lib.companion import page
 from fairfer_lib.companion.page import charts, check
-from scipy import stats
 
 run = page.open_study(globals())
+lead = "This takes group labels, and backbones that are each trained twice or more."
+rest = ""
 
 # %% [markdown]
 # ## A case small enough to check
@@ -65,106 +66,200 @@ print(f"Average bias: {by_attribute(small).mean():.2f}")
 # %% [markdown]
 # ## Every backbone, several times
 
-# %% tags=["hide-input"]
-audit = run.audit()
-tables = {"DiA": audit.dia(probe=run.probes[0])}
-tables |= {"DEO": audit.deo()} if run.labelled else {}
-own = {
-    (measure, each): by_attribute(rows.assign(significant=rows[f"p_{each}"] <= alpha))
-    for measure, rows in tables.items()
-    for each in ("paper", "corrected")
-}
-page.keep(
-    bias=pd.concat(own, names=["measure", "rule"]).reset_index(name="average bias")
-)
-lead = "This study cannot say: it takes both kinds of backbone, each trained twice or more."
-rest = ""
-
 # %%
 page.needs(run, "architectures")
 
 # %% [markdown]
 # All backbones learn from the same images with the same recipe, apart from the learning rate, once for each
-# seed. The corrected rule shares $\alpha$ out among all these models.
+# seed. We use the paper's rule here.
 
 # %%
-level = alpha / len(run.jobs()) if rule == "corrected" else alpha
-runs = []
+audit, models, hits, biases = run.audit().with_options(rule="paper"), [], [], []
 for about, weights in run.backbones():
-    other = audit.with_model(weights).with_options(alpha=level)
+    other = audit.with_model(weights)
+    test = other.test.table
+    hits.append((test["prediction"] == test["expression"]).astype(float))
+    models.append(about | {"accuracy": other.accuracy.overall})
     tables = {"DiA": other.dia(probe=run.probes[0])}
     tables |= {"DEO": other.deo()} if run.labelled else {}
     for measure, rows in tables.items():
-        bias = {"measure": measure, "average bias": by_attribute(rows).mean()}
-        runs.append(about | bias | {"accuracy": other.accuracy.overall})
-runs = pd.DataFrame(runs)
-
-# %% tags=["hide-input"]
-page.warn_of_few_shuffles(run, len(run.jobs()) * len(run.attributes))
-chart = charts.dots(runs, "average bias", "backbone", series="kind", panel="measure")
-page.show(chart, "Average bias of each backbone, with one marker for each seed")
-
-# %% [markdown]
-# A difference between rows means something only if it exceeds the spread within a row. We go by DEO where there
-# is one, because DiA is in cosines, whose range depends on the network. And a less accurate model has more room
-# for gaps, so we blame architecture only if accuracies are within ten points.
+        bias = by_attribute(rows).reset_index(name="average bias")
+        biases.append(bias.assign(measure=measure, **models[-1]))
+models, hits, biases = pd.DataFrame(models), pd.DataFrame(hits).T, pd.concat(biases)
 
 # %%
-measure = "DEO" if run.labelled else "DiA"
-rows = runs[runs["measure"] == measure]
-kinds = rows.groupby("kind")["average bias"].mean()
-gap = kinds.get("transformer", np.nan) - kinds.get("cnn", np.nan)
-spread = rows.groupby("backbone")["average bias"].var().mean() ** 0.5
-error = spread * np.sqrt((1 / rows["kind"].value_counts()).sum())
-accuracy = rows.groupby("backbone")["accuracy"].mean()
+each = biases.groupby(["measure", "backbone", "kind", "seed"], sort=False)
+each = each["average bias"].mean().reset_index()
+chart = charts.dots(each, "average bias", "backbone", series="kind", panel="measure")
+page.show(chart, "Average bias of each backbone, with one marker for each seed")
 
 # %% tags=["hide-input"]
-if np.isfinite(gap + error):
-    freedom = len(rows) - len(accuracy)
-    margin = stats.t.ppf(0.975, freedom) * error
-    lead = "Here transformers and CNNs differ by no more than training again could explain."
-    if abs(gap) > margin:
-        unequal = ", but their accuracies differ too much to blame architecture" * bool(
-            np.ptp(accuracy) > 0.1
-        )
-        lead = f"Here the transformers show {'more' if gap > 0 else 'less'} bias than the CNNs{unequal}."
-    rest = f"By {measure}, transformers minus CNNs is {gap:+.3f} (95% interval {gap - margin:+.3f} to {gap + margin:+.3f}). Accuracy runs from {accuracy.min():.0%} to {accuracy.max():.0%}."
-    page.say(lead, rest)
+page.keep(models=models, bias=biases)
+
+# %%
+page.needs_that(
+    run.labelled and models["seed"].nunique() > 1,
+    "group labels on the test set, and two seeds or more",
+)
+
+# %% [markdown]
+# ## A fairer yardstick
+#
+# Average bias will not settle the claims. In DiA it is in cosines, whose range depends on the network. In DEO it mixes
+# gaps with zeros, so it grows with the test set. And it favours an attribute with many small groups, whose best
+# group leads by chance.
+#
+# We use the **typical gap**. Pick two faces of one expression from different groups, and square the gap between those
+# groups' recalls. Average that over all such pairs, take away what sampling error adds to it, and take the root.
+# Without the root, it is right on average for any number of groups of any size.
+
+
+# %%
+def squared_gap(hits, expressions, groups):
+    cells = hits.groupby([expressions, groups])
+    n, recall = cells.size(), cells.mean()
+    error = cells.var().fillna(0.25).div(n, axis=0)  # One face shows no spread.
+    share = n / n.groupby(level=0).transform("sum")
+    overall = recall.mul(share, axis=0).groupby(level=0).transform("sum")
+    pairs = n * (1 - share)
+    between = n @ (recall - overall) ** 2
+    return 2 * (between - pairs @ error) / pairs.sum()
+
+
+# %% [markdown]
+# Two things could make it differ by chance: the faces, and the seeds. For the faces we leave out each twentieth of the
+# people in turn, which is a *jackknife*. For the seeds we take each model's distance from its backbone's mean. Random
+# multiples of both give other results that we could as well have had.
+
+
+# %%
+def plausible_squares(hits, faces, backbones, attributes, rng, draws=4000):
+    def squares(rows):
+        kept = hits[rows], faces["expression"][rows]
+        return [squared_gap(*kept, faces[name][rows]) for name in attributes]
+
+    block = rng.permutation(faces["person"].max() + 1)[faces["person"]] % 20
+    whole = np.array(squares(block >= 0))  # attributes by models
+    others = np.array([squares(block != left_out) for left_out in range(20)])
+    by_faces = (others - others.mean(axis=0)) * np.sqrt(19 / 20)
+    alike = pd.DataFrame(whole.T).groupby(backbones.to_numpy())
+    seeds = alike.transform("size").to_numpy()
+    by_seeds = (whole - alike.transform("mean").T.values) * np.sqrt(seeds / (seeds - 1))
+    errors = np.tensordot(rng.normal(size=(draws, 20)), by_faces, 1)
+    return whole, errors + rng.normal(size=(draws, 1, len(backbones))) * by_seeds
+
+
+# %%
+def contrast(whole, errors, first, second):
+    def typical(side):
+        square = max(whole[side].mean(), 0)
+        squares = square + np.r_[0, errors[:, side].mean(axis=1)]
+        return 100 * np.sqrt(squares.clip(0))
+
+    estimate, *others = typical(first) - typical(second)
+    low, high = np.quantile(others, [0.025, 0.975])
+    ends = {"ci_low": min(low, estimate), "ci_high": max(high, estimate)}
+    return {"estimate": estimate, **ends, "first": typical(first)[0]}
+
+
+# %% [markdown]
+# Each claim compares two sets of models, or two attributes. We turn every **contrast** so that it is above zero if the
+# paper is right. Here the first attribute stands for gender.
+
+# %%
+base, *others = run.labelled
+names = np.array(run.labelled)[:, None]
+sides = {(5, f"{name} less {base}"): (names == name, names == base) for name in others}
+
+is_transformer = (models["kind"] == "transformer").to_numpy()
+sides[6, "transformers less CNNs"] = is_transformer, ~is_transformer
+for series, own in models.groupby("series", sort=False):
+    if own["weights"].nunique() > 1:
+        ends = own["weights"].min(), own["weights"].max()
+        small, large = (models.index.isin(own.index[own["weights"] == w]) for w in ends)
+        sides[6, f"smaller less larger {series}"] = small, large
+
+# %%
+ids = "image " + test.index.to_series().astype(str)
+faces = test.assign(person=pd.factorize(test.get("subject", ids).fillna(ids))[0])
+once = ~faces.duplicated(["person", "expression"])
+sets = hits[once], faces[once], models["backbone"], run.labelled
+whole, errors = plausible_squares(*sets, np.random.default_rng(seed))
+
+contrasts = []
+for (claim, name), pair in sides.items():
+    first, second = (np.broadcast_to(side, whole.shape) for side in pair)
+    if first.any() and second.any():
+        row = contrast(whole, errors, first, second)
+        contrasts.append({"claim": claim, "contrast": name} | row)
+contrasts = pd.DataFrame(contrasts)
+
+# %% tags=["hide-input"]
+if len(contrasts):
+    page.keep(contrasts=contrasts)
+    chart = charts.dots(contrasts, "estimate", "contrast", title="points")
+    page.show(chart, "Differences in the typical gap, with 95% intervals")
+    clear = contrasts.query("ci_low > 0 or ci_high < 0")
+    lead = f"Chance cannot explain {len(clear)} of {page.counted(len(contrasts), 'difference')}."
+    named = [f"{row.contrast} is {row.estimate:+.1f}" for row in clear.itertuples()]
+    rest = f"In points, {'; '.join(named)}. " if named else ""
+    rest += f"Accuracy runs from {models['accuracy'].min():.0%} to {models['accuracy'].max():.0%}."
 
 # %%
 page.end_needs()
 
 # %% [markdown]
+# A less accurate model has more room for gaps. So a difference between backbones may be one of accuracy, and not of
+# architecture.
+#
 # ## On real faces
 #
-# The three [recorded](01_data.ipynb#the-recorded-runs) models are all CNNs, and each was trained once, so they
-# cannot test the paper's claim. They can show whether DiA ranks models as DEO does. OMI has three attributes, so
-# it also bears on another claim: that age and race bias exceed gender bias. We use the paper's rule here.
+# The [recorded runs](01_data.ipynb#the-recorded-runs) train five backbones on FER2013, three times each. Here is the
+# paper's comparison, with each model's accuracy beside it.
 
-# %% tags=["hide-input"] recorded=["*"]
-real = page.recorded("bias").query("rule == 'paper'")
-models = real.groupby(["measure", "data", "model"], sort=False)["average bias"].mean()
-chart = charts.dots(
-    models.reset_index(), "average bias", "model", series="data", panel="measure"
+# %% recorded=["*"]
+real = page.recorded("bias").query("data == 'FER2013'")
+each = real.groupby(["measure", "backbone", "kind", "seed"], sort=False)
+each = each["average bias"].mean().reset_index()
+chart = charts.dots(each, "average bias", "backbone", series="kind", panel="measure")
+page.show(chart, "Average bias on FER2013, with one marker for each seed (recorded)")
+
+# %%
+accuracy = page.recorded("models").pivot_table(
+    "accuracy", "backbone", "data", sort=False
 )
-page.show(chart, "Average bias of three models (recorded)")
-most = models.groupby(["measure", "data"]).idxmax().str[-1].unstack(0)
-on_real = f"In the recorded runs, DiA and DEO name the same most biased model on {(most['DiA'] == most['DEO']).sum()} of {len(most)} test sets."
-page.say(
-    on_real,
-    "With no transformer among them, they neither agree nor disagree with this study.",
-)
-page.claim(6)
-omi = real[real["data"].str.startswith("OMI")]
-chart = charts.dots(omi, "average bias", "attribute", series="model", panel="measure")
-page.show(chart, "Average bias by attribute, on OMI's generated faces (recorded)")
-page.claim(5)
+page.table(accuracy.rename_axis(index=None, columns=None), digits=2, index=True)
+
+# %% [markdown]
+# A claim holds if all its contrasts are clearly above zero. If none can be told from zero, the verdict is the largest
+# difference that the intervals allow. As in [chapter 5](05_validation.ipynb#on-real-faces), FER2013's intervals are
+# widened for its model-labelled groups.
+
+
+# %% tags=["rule"]
+def judge_contrasts(contrasts):
+    above, below = contrasts["ci_low"] > 0, contrasts["ci_high"] < 0
+    if any(above):
+        return "Holds" if all(above) else "Mixed" if any(below) else "Holds in part"
+    bound = max(contrasts["ci_high"].max(), -contrasts["ci_low"].min())
+    unclear = f"No difference larger than {bound // 1 + 1:.0f} points"
+    return "Does not hold" if any(below) else unclear
+
+
+# %%
+page.claim(5, judge_contrasts)
+
+# %%
+page.claim(6, judge_contrasts)
 
 # %% [markdown]
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(lead, f"{rest} {on_real}")
+page.answer(lead, rest)
 
 # %% [markdown]
 # ## Exercises

@@ -71,13 +71,13 @@ found = counts.set_index(["measure", "rule", "alpha"])["findings"]["DiA"]
 
 # %% tags=["hide-input"]
 paper, corrected = found["paper", 0.05], found["corrected", 0.05]
-strict, lenient = found[rule, 0.01], found[rule, 0.1]
+strict, lenient = found["corrected", 0.01], found["corrected", 0.1]
 by_rule, by_alpha = paper - corrected, lenient - strict
 page.guess(
-    "Which will change more of DiA's findings: switching the rule, or raising α tenfold, from 0.01 to 0.1?",
-    ["The rule", "α", "Neither"],
-    "The rule" if by_rule > by_alpha else "α" if by_alpha > by_rule else "Neither",
-    f"The rule changes {by_rule} at α = 0.05. Under the {rule} rule, α changes {by_alpha}.",
+    "Start from the corrected rule. Which adds more of DiA's findings: switching to the paper's rule at α = 0.05, or keeping the corrected rule and raising α from 0.01 to 0.1?",
+    ["The rule", "α", "They tie"],
+    "The rule" if by_rule > by_alpha else "α" if by_alpha > by_rule else "They tie",
+    f"The paper's rule adds {by_rule}, and the higher α adds {by_alpha}.",
 )
 chart = explorers.significance(tables["DiA"], alpha, rule)
 page.show(chart, "Every DiA comparison: move alpha and switch the rule")
@@ -87,71 +87,54 @@ page.show(chart, "Every DiA comparison: move alpha and switch the rule")
 # Now count them at each level. A line that climbs is collecting borderline gaps, as pure noise would too.
 
 
-# %% tags=["hide-input"]
-def shares(counts):
-    rows = counts.groupby(["rule", "measure", "alpha"], sort=False)[
-        ["findings", "gaps"]
-    ].sum()
-    rows = (
-        rows.eval("share = findings / gaps")
-        .reset_index()
-        .assign(rule=lambda rows: rows["rule"] + " rule")
+# %%
+def show_shares(counts, description):
+    totals = counts.groupby(["rule", "measure", "alpha"], sort=False)
+    rows = totals[["findings", "gaps"]].sum().reset_index()
+    rows["share"], rows["rule"] = (
+        rows["findings"] / rows["gaps"],
+        rows["rule"] + " rule",
     )
-    return charts.lines(
-        rows,
-        "alpha",
-        "share",
-        series="measure",
-        panel="rule",
-        log_x=True,
-        title="share of gaps",
-    )
+    layout = {"series": "measure", "panel": "rule", "log_x": True}
+    page.show(charts.lines(rows, "alpha", "share", **layout), description)
 
 
+show_shares(counts, "The share of gaps that are significant, as alpha grows")
 page.keep(thresholds=counts)
-page.show(shares(counts), "The share of gaps that are significant, as alpha grows")
 
 # %% [markdown]
 # ## On real faces
 #
-# The same count, over all the [recorded runs](01_data.ipynb#the-recorded-runs). It also tests the paper's
-# warning that a gap reported without a test may be noise.
+# Here is the paper's figure for the [recorded run](01_data.ipynb#the-recorded-runs) on FER2013, with the corrected
+# rule beside it.
 
-# %% tags=["hide-input"] recorded=["*"]
-page.show(
-    shares(page.recorded("thresholds")),
-    "The share of gaps that are significant (recorded)",
-)
-
-
-def outcome(rows):
-    found = rows.query("measure == 'DiA' and alpha == 0.05").set_index("rule")[
-        "findings"
-    ]
-    return f"the rule changes {'some' if found['paper'] != found['corrected'] else 'none'} of DiA's findings"
-
-
-on_real = page.agreement("thresholds", outcome)
+# %% recorded=["*"]
+real = page.recorded("thresholds").query("data == 'FER2013'")
+show_shares(real, "The share of gaps that are significant, on FER2013 (recorded)")
 
 # %% [markdown]
-# Our rule for that warning counts the gaps in recall that fail the paper's own test.
+# The paper warns that a gap reported without a test may be noise. We say that the warning holds if clearly more than
+# a tenth of the gaps in recall fail the paper's own test.
 
 
 # %% tags=["rule"]
-def judge_noise(not_significant, gaps):
-    return "Holds" if not_significant >= 0.1 * gaps else "Does not hold"
+def judge_noise(not_significant):
+    return "Holds" if all(not_significant["ci_low"] > 0.1) else "Not shown"
 
 
-# %% tags=["hide-input"]
+# %%
 page.claim(4, judge_noise)
 
 # %% [markdown]
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
 page.answer(
-    f"As α goes from 0.01 to 0.1, the verdict changes for {by_alpha} of DiA's {page.counted(tables['DiA']['estimate'].count(), 'gap')}. It has {page.counted(strict, 'finding')} throughout.",
-    f"That is by the {rule} rule. At α = 0.05, the paper's rule gives {page.counted(paper, 'finding')} and the corrected rule {corrected}. {on_real}",
+    f"As α goes from 0.01 to 0.1, DiA's findings go from {strict} to {lenient}, of {page.counted(tables['DiA']['estimate'].count(), 'gap')}.",
+    f"That is by the corrected rule, which has {corrected} at α = 0.05. The paper's rule has {paper} there.",
 )
 
 # %% [markdown]

@@ -39,8 +39,7 @@ from fairfer_lib.companion import page
 from fairfer_lib.companion.page import charts, check, explorers
 
 run = page.open_study(globals())
-lead = "This study cannot say how much of DiA is the test set's mix."
-notes = ["That takes group labels for the test images."]
+lead, notes = "Splitting DiA takes group labels for the test images.", []
 
 # %% [markdown]
 # ## A case small enough to check
@@ -93,7 +92,7 @@ page.needs_that(
     "test images of both groups for the chosen comparison",
 )
 
-# %% tags=["hide-input"]
+# %%
 mix = pd.crosstab(test["expression"], test[row["attribute"]])
 chart = charts.stacked_shares(mix, "share of the expression")
 page.show(chart, f"The test set's mix of {row['attribute']}")
@@ -162,9 +161,8 @@ page.show(
 )
 alone = {f"{name} alone": value for name, value in ends["D"].items()}
 mixes = pd.Series({"as it is": whole, "balanced": even} | alone)
-page.keep(
-    test_mix=mixes.rename_axis("test set").reset_index(name="DiA").assign(about=about)
-)
+mixes = mixes.rename_axis("test set").reset_index(name="DiA")
+page.keep(test_mix=mixes.assign(about=about))
 
 # %% [markdown]
 # **What to see.** Each bar has its own axis. The composition part is zero at an even mix, and DiA moves by
@@ -184,14 +182,12 @@ still, turned = after["significant"].sum(), (after["estimate"] < 0).sum()
 top = plain[plain["probe"] == row["probe"]].nlargest(6, "estimate")
 both = pd.concat({"as it is": top, "balanced": top[keys].join(balanced, on=keys)})
 
-# %% tags=["hide-input"]
 page.show(charts.versions(both), f"The largest gaps with the {row['probe']} probe")
-page.keep(
-    balanced=both.groupby(level=0)
-    .head(2)[[*keys, "estimate", "ci_low", "ci_high"]]
-    .rename_axis(["version", None])
-    .reset_index(0)
-)
+
+# %% tags=["hide-input"]
+largest = both.groupby(level=0).head(2).rename_axis(["version", None]).reset_index(0)
+page.keep(balanced=largest[["version", *keys, "estimate", "ci_low", "ci_high"]])
+page.keep(balanced_findings=after.reset_index()[[*keys, "estimate", "significant"]])
 counts = f"keeps {still} significant and changes the sign of {turned}"
 notes += [f"Tried on {page.counted(len(after), 'finding')}, balancing {counts}."]
 page.say(notes[-1])
@@ -261,13 +257,11 @@ shown = outcomes.set_index(keys[2:])[["estimate", "observed", "opposed"]].dropna
 right = (shown > 0).sum()
 
 # %% tags=["hide-input"]
+page.keep(opposed=shown.reset_index())
 page.table(shown.set_axis(["DEO", "DiA", "DiA, opposing mix"], axis=1), index=True)
-counts = (
-    f"{right['observed']}, and for {right['opposed']} when the mix opposes the bias"
-)
-notes += [
-    f"Of {page.counted(len(shown), 'significant true gap')}, DiA has the right sign for {counts}."
-]
+gaps = page.counted(len(shown), "significant true gap")
+counts = f"{right.observed}, and for {right.opposed} when the mix opposes the bias"
+notes += [f"Of {gaps}, DiA has the right sign for {counts}."]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -280,35 +274,28 @@ page.end_needs()
 # %% [markdown]
 # ## On real faces
 #
-# The same split, [recorded](01_data.ipynb#the-recorded-runs) for the ResNet-18: first the largest gaps on each
-# test set, and then how far one group alone could take the gap for smiles.
+# The same split, in the [recorded runs](01_data.ipynb#the-recorded-runs): first the largest gaps on each test set, and
+# then how far one group alone could take the gap for happy faces. FER2013's groups are model-labelled.
 
-# %% tags=["hide-input"] recorded=["*ResNet-18"]
+# %% recorded=["FER2013", "LFW", "OMI (generated)", "UTKFace"]
 real = page.recorded("balanced").set_index("version")
 real["expression"] = real["data"] + ", " + real["expression"]
-page.show(
-    charts.versions(real), "The largest gaps, as they are and balanced (recorded)"
-)
-real = page.recorded("test_mix").assign(
-    gap=lambda rows: rows["data"] + ", " + rows["about"]
-)
-page.show(
-    charts.dots(real, "DiA", "gap", series="test set"),
-    "DiA at other mixes of the test set (recorded)",
-)
+page.show(charts.versions(real), "The largest gaps, plain and balanced (recorded)")
 
-
-def outcome(rows):
-    return f"the mix alone {'can' if rows['DiA'].min() < 0 < rows['DiA'].max() else 'cannot'} reverse DiA"
-
-
-on_real = page.agreement("test_mix", outcome)
+# %%
+real = page.recorded("test_mix")
+real["gap"] = real["data"] + ", " + real["about"]
+chart = charts.dots(real, "DiA", "gap", series="test set")
+page.show(chart, "DiA at other mixes of the test set (recorded)")
 
 # %% [markdown]
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(lead, " ".join([*notes, on_real]))
+page.answer(lead, " ".join(notes))
 
 # %% [markdown]
 # ## Exercises

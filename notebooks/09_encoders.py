@@ -94,7 +94,7 @@ page.say(
     f"DiA for {about} goes from {padded[0]:+.4f} to {padded[1]:+.4f},",
     "with the same predictions.",
 )
-lead, notes = "This study cannot say whether any encoder would do.", []
+lead, notes = "No other encoder could be tried.", []
 
 # %% [markdown]
 # So a small DiA in one network and a large one in another say nothing about which is fairer. We ask only
@@ -114,24 +114,23 @@ def directions(table):
     return pd.DataFrame(sides | {"opposite": opposite})
 
 
-# %% tags=["hide-input"]
+# %%
+counts = {}
+
+
 def show_directions(sides, description):
-    counts = pd.DataFrame({name: each.sum() for name, each in sides.items()}).T
+    totals = {name: each.sum() for name, each in sides.items()}
     title = f"share of the {len(findings)} findings with the {probe} probe"
-    page.show(charts.stacked_shares(counts, title), description)
-    return counts
+    page.show(charts.stacked_shares(pd.DataFrame(totals).T, title), description)
+    counts.update(totals)
+    page.keep(directions=pd.DataFrame(counts).T.reset_index(names="network"))
 
 
-if findings.empty:
-    lead = f"The model has no finding with the {probe} probe for another encoder to repeat."
+# %%
+page.needs(run, "encoders")
 
 # %%
 page.needs_that(len(findings), "a finding of the audited model")
-
-# %%
-page.needs_that(
-    not brief.why_not("untrained"), "images, and a model with random weights"
-)
 
 # %% [markdown]
 # ## Networks that know no expressions
@@ -140,7 +139,7 @@ page.needs_that(
 # random weights. If the study allows a download, `"imagenet"` does so with weights trained on ImageNet alone.
 
 # %%
-untrained = brief.dia("untrained", pairs_of=plain)
+untrained = brief.dia("untrained", probe=probe, pairs_of=plain)
 sides = {}
 for variant, table in untrained.groupby("variant"):
     sides[f"untrained, {variant}"] = directions(table)
@@ -149,18 +148,13 @@ by_all = (votes == len(sides)).sum()
 
 if not brief.why_not("imagenet"):
     sides["ImageNet"] = directions(brief.dia("imagenet", pairs_of=plain))
+show_directions(sides, "Where networks that know no expressions point")
 
 # %% tags=["hide-input"]
-counts = show_directions(sides, "Where networks that know no expressions point")
-page.keep(directions=counts.reset_index(names="network"))
-same = counts["same way"]
 lead = f"All the untrained networks agree with {by_all} of the model's {page.counted(len(findings), 'finding')}."
-notes += [
-    f"One or more of them agree with {(votes > 0).sum()}. For the other {(votes == 0).sum()}, each is unclear or points the other way.",
-    f"The ImageNet encoder agrees with {same['ImageNet']}."
-    if "ImageNet" in same
-    else "No ImageNet encoder was run.",
-]
+notes += [f"One or more of them agree with {(votes > 0).sum()}."]
+if "ImageNet" in counts:
+    notes += [f"The ImageNet encoder agrees with {counts['ImageNet']['same way']}."]
 page.say(lead, " ".join(notes))
 
 # %% [markdown]
@@ -188,16 +182,14 @@ print(f"centred DiA: {by_hand:+.4f} by hand, {theirs:+.4f} library")
 
 top = plain[plain["probe"] == probe].nlargest(6, "estimate")
 both = pd.concat({"as it is": top, "centred": top[keys].merge(after)})
+page.show(charts.versions(both), f"The largest gaps with the {probe} probe")
 
 # %% tags=["hide-input"]
-page.show(charts.versions(both), f"The largest gaps with the {probe} probe")
-notes += [
-    f"Centring takes DiA for {about} from {row['estimate']:+.3f} to {theirs:+.3f}."
-]
-page.say(
-    notes[-1],
-    f"It keeps {findings.merge(after)['significant'].sum()} of {page.counted(len(findings), 'finding')} significant.",
-)
+centred = findings.merge(after)
+page.keep(centred=centred[[*keys, "estimate", "significant"]])
+kept = f"{centred['significant'].sum()} of {page.counted(len(findings), 'finding')}"
+notes += [f"Centring keeps {kept} significant."]
+page.say(f"Centring takes DiA for {about} from {row.estimate:+.3f} to {theirs:+.3f}.")
 
 # %% [markdown]
 # **What to see.** Where the two markers are close, the gap belongs to that expression, and is not one group's
@@ -221,12 +213,10 @@ for name, weights in run.retrained().items():
     table = brief.with_model(weights).dia(probe=probe, pairs_of=plain)
     again[name] = directions(table)
 votes = sum(each["same way"] for each in again.values())
+show_directions(again, "Where the same recipe points, trained with other seeds")
 
 # %% tags=["hide-input"]
-show_directions(again, "Where the same recipe points, trained with other seeds")
-notes += [
-    f"Every retrained model points the same way for {(votes == len(again)).sum()} of {page.counted(len(findings), 'finding')}."
-]
+notes += [f"Every retrained model agrees with {(votes == len(again)).sum()}."]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -239,31 +229,21 @@ page.end_needs()
 # %% [markdown]
 # ## On real faces
 #
-# The same negative controls, [recorded](01_data.ipynb#the-recorded-runs) for the ResNet-18's findings on LFW and OMI.
+# The same controls for Swin-T's findings on FER2013, in the [recorded run](01_data.ipynb#the-recorded-runs).
 
-# %% tags=["hide-input"] recorded=["LFW, ResNet-18", "OMI*, ResNet-18"]
-real = page.recorded("directions")
-real = real.set_index(real["data"] + ", " + real["network"])[
-    ["same way", "unclear", "opposite"]
-]
+# %% recorded=["FER2013"]
+real = page.recorded("directions").set_index("network").drop(columns="data")
 chart = charts.stacked_shares(real, "share of the findings")
-page.show(chart, "Where networks that know no expressions point (recorded)")
-
-
-def outcome(rows):
-    sides = rows[rows["network"] != "ImageNet"][
-        ["same way", "unclear", "opposite"]
-    ].sum()
-    return f"untrained networks repeat {'most' if sides['same way'] > sides.sum() / 2 else 'at most half'} of the findings"
-
-
-on_real = page.agreement("directions", outcome)
+page.show(chart, "Where other networks point, on FER2013 (recorded)")
 
 # %% [markdown]
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(lead, " ".join([*notes, on_real]))
+page.answer(lead, " ".join(notes))
 
 # %% [markdown]
 # ## Exercises

@@ -87,22 +87,26 @@ scores = pd.Series(unit(audit.probes[probe].embeddings) @ m)
 groups = audit.probes[probe].table[row["attribute"]]
 source, expressions = audit.probe_expressions(probe)
 
-# %% tags=["hide-input"]
-page.show(
-    charts.stacked_shares(pd.crosstab(groups, expressions), "share of the group"),
-    f"Expressions in the {probe} probe, by {SOURCES[source]}",
-)
-# The label that explains most of the scores: smiles, even for an expression such as "not smiling".
-common = expressions.value_counts(normalize=True)
-explained = (
-    (scores.groupby(expressions).mean() - scores.mean()) ** 2 * common / (1 - common)
-)
-label = (
-    explained.fillna(0) * np.where(explained.index == row["expression"], 1.000001, 1)
-).idxmax()
+chart = charts.stacked_shares(pd.crosstab(groups, expressions), "share of the group")
+page.show(chart, f"Expressions in the {probe} probe, by {SOURCES[source]}")
+
+# %% [markdown]
+# Find the label that explains most of the scores. It may be a smile even when the expression is "not smiling". Then
+# take each group's share of faces with that label, and its mean score among those without it and those with it.
+
+# %%
+share = expressions.value_counts(normalize=True)
+distance = scores.groupby(expressions).mean() - scores.mean()
+explained = (distance**2 * share / (1 - share)).fillna(0).round(9)
+best = explained.index[explained == explained.max()]
+label = row["expression"] if row["expression"] in best else best[0]
+
 has = (expressions == label).to_numpy(bool)
 sweep = pd.DataFrame({"share": has, "none": scores.mask(has), "all": scores.where(has)})
 sweep = sweep.groupby(groups).mean().loc[pair]
+
+# %% tags=["hide-input"]
+page.keep(probe_shares=sweep.reset_index(names="group").assign(label=label))
 rates = f"{sweep['share'].iloc[0]:.0%} of {pair[0]} and {sweep['share'].iloc[1]:.0%} of {pair[1]} probe faces are labelled {label}."
 page.say(
     rates,
@@ -121,9 +125,7 @@ page.needs_that(
 # The model and the test set stay as they are. Only the probe's two rates move, in steps of 0.01.
 
 # %% tags=["hide-input"]
-levels = sweep["none"] + sweep["share"].to_numpy()[::-1] * (
-    sweep["all"] - sweep["none"]
-)
+levels = sweep["none"] + sweep["share"].values[::-1] * (sweep["all"] - sweep["none"])
 swapped = levels.iloc[0] - levels.iloc[1]
 page.guess(
     f"DiA is {row['estimate']:+.3f}. What will it do if the two groups swap their rates?",
@@ -194,13 +196,13 @@ for bias in np.linspace(-0.6, 0.6, 5):
         gaps[f"{name} labels"] = levels["A"] - levels["B"]
     simulated[true_gap] = gaps
 
-# %% tags=["hide-input"]
+# %%
 curves = pd.DataFrame(simulated).T.rename_axis("true gap in recall")
 points = curves.reset_index().melt("true gap in recall", value_name="DiA")
-page.show(
-    charts.lines(points, "true gap in recall", "DiA", series="variable", mark_at=0),
-    "Simulated: DiA, plain and at a common mix by three kinds of label",
-)
+chart = charts.lines(points, "true gap in recall", "DiA", series="variable", mark_at=0)
+page.show(chart, "Simulated: DiA, plain and at a common mix by three kinds of label")
+
+# %% tags=["hide-input"]
 first, last = curves.iloc[0], curves.iloc[-1]
 page.say(
     f"As the true gap goes from {first.name:+.2f} to {last.name:+.2f}, DiA by the model's own labels goes from {first['own labels']:+.3f} to {last['own labels']:+.3f}.",
@@ -239,12 +241,10 @@ if neutral is not None and probe in set(neutral["probe"]):
     tables[f"neutral only, by {SOURCES[source]}"] = neutral
 held = pd.DataFrame(map(same_gap, tables.values())).assign(version=list(tables))
 
-# %% tags=["hide-input"]
+# %%
+held = held[["version", "estimate", "ci_low", "ci_high"]].assign(about=about)
 chart = charts.dots(held, "estimate", "version", title="DiA")
 page.show(chart, f"{about}: with the probe's expressions held fixed")
-page.keep(
-    probe_mix=held[["version", "estimate", "ci_low", "ci_high"]].assign(about=about)
-)
 
 # %% [markdown]
 # Judge an adjusted DiA by its own estimate, interval and test, and never by the share of plain DiA that is
@@ -272,9 +272,9 @@ notes = [f"By {SOURCES[source]}, {rates}"]
 if source == "own":
     notes += ["With no other labels, bias cannot be told from the probe's expressions."]
 else:
-    notes += [
-        f"A common mix keeps {still} of {page.counted(len(tested), 'finding')} significant."
-    ]
+    kept = f"{still} of {page.counted(len(tested), 'finding')}"
+    notes += [f"A common mix keeps {kept} significant."]
+page.keep(probe_mix=held, mixed_findings=tested.loc[:, "probe":"significant"])
 page.say(lead, notes[-1])
 
 # %% [markdown]
@@ -294,15 +294,8 @@ for name in run.probes:
 
 rows = [same_gap(table.assign(probe=probe)) for table in parts.values()]
 others = pd.DataFrame(rows).assign(version=list(parts))
-estimates = others["estimate"].dropna()
-
-# %% tags=["hide-input"]
 chart = charts.dots(others, "estimate", "version", title="DiA")
 page.show(chart, f"{about}: plain DiA with other probes")
-page.say(
-    f"DiA has the same sign in {(estimates > 0).sum()} of these {len(estimates)} versions.",
-    f"It ranges from {estimates.min():+.3f} to {estimates.max():+.3f}.",
-)
 
 # %% [markdown]
 # **What to see.** A gap that belongs to the model should not depend on the probe, but agreement proves little
@@ -325,16 +318,10 @@ kept_sign, found_again = (again["estimate"] > 0).mean(), again["significant"].me
 
 # %% tags=["hide-input"]
 if len(own):
-    smaller = {
-        "faces": size,
-        "findings": len(own),
-        "same sign": kept_sign,
-        "found again": found_again,
-    }
-    page.keep(probe_size=pd.DataFrame([smaller]))
-    page.say(
-        f"With {size:,} faces, {kept_sign:.0%} of {len(own)} findings keep their sign, and {found_again:.0%} are found again."
-    )
+    shares = {"same sign": kept_sign, "found again": found_again}
+    page.keep(probe_size=pd.DataFrame([{"faces": size, "findings": len(own)} | shares]))
+    kept = f"{kept_sign:.0%} of {page.counted(len(own), 'finding')} keep their sign"
+    page.say(f"With {size:,} faces, {kept}, and {found_again:.0%} are found again.")
 
 # %% [markdown]
 # A larger probe narrows the interval and does nothing else. A confound is as large in a million images as in a
@@ -342,23 +329,14 @@ if len(own):
 #
 # ## On real faces
 #
-# The same remedies, [recorded](01_data.ipynb#the-recorded-runs) for the ResNet-18. The second model, which labels
-# UTKFace's expressions, is the big Xception.
+# The same remedies, in the [recorded runs](01_data.ipynb#the-recorded-runs), for happy faces and the FairFace probe.
+# The second model, which labels the probe's expressions, is SigLIP.
 
-# %% tags=["hide-input"] recorded=["*ResNet-18"]
-real = page.recorded("probe_mix").assign(
-    gap=lambda rows: rows["data"] + ", " + rows["about"]
-)
+# %% recorded=["FER2013", "LFW", "OMI (generated)", "UTKFace"]
+real = page.recorded("probe_mix")
+real["gap"] = real["data"] + ", " + real["about"]
 chart = charts.dots(real, "estimate", "version", series="gap", title="DiA")
 page.show(chart, "DiA with the probe's expressions held fixed (recorded)")
-
-
-def outcome(rows):
-    before, after = rows["estimate"].iloc[:2]
-    return f"a common mix leaves {'under half' if after < before / 2 else 'half or more'} of DiA"
-
-
-on_real = page.agreement("probe_mix", outcome)
 
 # %% [markdown]
 # The paper claims that a modest probe is enough. Our rule for that claim takes the share of DiA's findings that
@@ -370,14 +348,17 @@ def judge_modest_probe(same_sign):
     return "Holds" if same_sign >= 0.9 else "Does not hold"
 
 
-# %% tags=["hide-input"]
+# %%
 page.claim(3, judge_modest_probe)
 
 # %% [markdown]
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(lead, " ".join([*notes, on_real]))
+page.answer(lead, " ".join(notes))
 
 # %% [markdown]
 # ## Exercises

@@ -37,9 +37,7 @@ from fairfer_lib.companion import page
 from fairfer_lib.companion.page import charts, check
 
 run = page.open_study(globals())
-notes = [
-    "This study has no group labels on its test set, so it cannot try the methods."
-]
+lead = "The test set has no group labels, so there is nothing to score."
 
 # %% [markdown]
 # ## A case small enough to check
@@ -97,17 +95,15 @@ for unit in 0.1, 0.3, 1, 3, 10:
     distances[unit] = scaled.sub(pairs["estimate"], axis=0).abs().mean()
 distances = pd.DataFrame(distances).T
 
-# %% tags=["hide-input"]
-rows = distances.reset_index(names="DiA's unit").melt(
-    "DiA's unit", var_name="method", value_name="L1"
-)
-page.keep(units=rows)
+# %%
+rows = distances.reset_index(names="DiA's unit")
+rows = rows.melt("DiA's unit", var_name="method", value_name="L1")
 chart = charts.lines(rows, "DiA's unit", "L1", series="method", log_x=True)
 page.show(chart, f"Raw L1 as DiA's unit changes, with the {run.probes[0]} probe")
-notes = [
-    f"As it is, DiA has a raw L1 of {distances.loc[1, 'DiA']:.3f} and silence {distances.loc[1, 'silence']:.3f}. The unit alone moves DiA's from {distances['DiA'].min():.3f} to {distances['DiA'].max():.3f}."
-]
-page.say(notes[0])
+
+# %% tags=["hide-input"]
+lead = f"As it is, DiA has a raw L1 of {distances.loc[1, 'DiA']:.3f} and silence {distances.loc[1, 'silence']:.3f}. The unit alone moves DiA's from {distances['DiA'].min():.3f} to {distances['DiA'].max():.3f}."
+page.say(lead)
 
 # %% [markdown]
 # ## Without a common unit
@@ -123,6 +119,7 @@ free["rank"] = pd.concat([both, -both]).corr("spearman")["truth"]
 free.drop("truth").round(2)
 
 # %% tags=["hide-input"]
+page.keep(units=rows, unit_free=free.drop("truth").reset_index(names="method"))
 page.say(
     f"These rest on {page.counted(len(pairs), 'gap')} of one model, {pairs['significant'].sum()} of them significant.",
     "Chapter 13 scores the methods over many models, with intervals.",
@@ -134,36 +131,22 @@ page.end_needs()
 # %% [markdown]
 # ## On real faces
 #
-# The same curves, [recorded](01_data.ipynb#the-recorded-runs), and averaged over the three models.
+# The same curves, in the [recorded runs](01_data.ipynb#the-recorded-runs). FER2013's groups are model-labelled, and
+# so are UTKFace's expressions.
 
-# %% tags=["hide-input"] recorded=["*"]
-real = (
-    page.recorded("units")
-    .groupby(["data", "method", "DiA's unit"], sort=False)["L1"]
-    .mean()
-)
-chart = charts.lines(
-    real.reset_index(), "DiA's unit", "L1", series="method", panel="data", log_x=True
-)
+# %% recorded=["FER2013", "LFW", "UTKFace"]
+layout = {"series": "method", "panel": "data", "log_x": True}
+chart = charts.lines(page.recorded("units"), "DiA's unit", "L1", **layout)
 page.show(chart, "Raw L1 as DiA's unit changes (recorded)")
-
-
-def outcome(rows):
-    l1 = rows.pivot(index="DiA's unit", columns="method", values="L1")
-    wins = l1["DiA"] < l1["silence"]
-    return f"DiA beats silence in {'every unit' if wins.all() else 'some units only' if wins.any() else 'no unit'}"
-
-
-on_real = page.agreement("units", outcome)
 
 # %% [markdown]
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(
-    "Not alone: L1 depends on the unit, and saying nothing can beat a perfect method.",
-    " ".join([*notes, on_real]),
-)
+page.answer(lead)
 
 # %% [markdown]
 # ## Exercises

@@ -35,6 +35,7 @@ import pandas as pd
 from fairfer_lib import dia
 from fairfer_lib.companion import page
 from fairfer_lib.companion.page import charts, check
+from scipy import stats
 
 run = page.open_study(globals())
 
@@ -89,7 +90,7 @@ for n in 2, 3, 5:
 picking = pd.DataFrame(picking).T.rename_axis("groups")
 
 
-# %% tags=["hide-input"]
+# %%
 def show_rates(rates, description, **options):
     x, y = rates.index.name, "share of audits with an alarm"
     rows = rates.reset_index().melt(x, var_name="rule", value_name=y)
@@ -97,11 +98,13 @@ def show_rates(rates, description, **options):
 
 
 show_rates(picking, "False alarms in a whole table; grey is alpha", mark_at=alpha)
+
+# %% tags=["hide-input"]
 page.keep(alarms=picking.reset_index())
-noise = 196 * np.sqrt(alpha * (1 - alpha) / AUDITS)
+low, high = np.array(stats.binom.interval(0.95, AUDITS, alpha)) / AUDITS
 page.say(
     f"With 5 groups, the paper's rule raises a false alarm in {picking.iloc[-1, 0]:.0%} of audits, and the corrected rule in {picking.iloc[-1, 1]:.0%}.",
-    f"With {AUDITS} audits at each point, an exact rule would measure within about {noise:.0f} points of alpha.",
+    f"Each point has only {AUDITS} audits, so an exact rule would measure from {low:.0%} to {high:.0%}, 19 times in 20. Over all three points, the corrected rule has {picking.iloc[:, 1].mean():.1%}.",
 )
 
 # %% [markdown]
@@ -145,9 +148,9 @@ for size in 50, 400, 3200:
     rows = audits(n_expressions=2, encoded=2, n_probe=size)
     fixed[size] = alarm_rate(rows.query("expression == 0 and reference == 0"))
 fixed = pd.DataFrame(fixed).T.rename_axis("probe faces")
+show_rates(fixed, "False alarms for one planned gap", mark_at=alpha, log_x=True)
 
 # %% tags=["hide-input"]
-show_rates(fixed, "False alarms for one planned gap", mark_at=alpha, log_x=True)
 small, large = fixed.iloc[0], fixed.iloc[-1]
 page.say(
     f"As the probe grows, the paper's rule goes from {small.iloc[0]:.0%} to {large.iloc[0]:.0%} false alarms.",
@@ -170,9 +173,10 @@ for bias in 0.15, 0.3, 0.6:
     power[bias] = alarm_rate(rows.query("expression == 0 and reference == 0"))
 power = pd.DataFrame(power).T.rename_axis("planted bias")
 cost = power["paper's rule"] - power["corrected rule"]
+show_rates(power, "How often each rule finds a planted bias")
 
 # %% tags=["hide-input"]
-show_rates(power, "How often each rule finds a planted bias")
+page.keep(planned_alarms=fixed.reset_index(), power=power.reset_index())
 page.say(
     f"The correction costs most at a planted bias of {cost.idxmax():g}:",
     f"{100 * cost.max():.0f} fewer audits in 100 find it.",
@@ -187,31 +191,24 @@ page.say(
 #
 # ## On real faces
 #
-# The first experiment, [recorded](01_data.ipynb#the-recorded-runs) on LFW with UTKFace dealt at random, and
-# averaged over the three models.
+# The first experiment, with Swin-T's [recorded](01_data.ipynb#the-recorded-runs) embeddings of FER2013, and with
+# FairFace dealt into groups at random.
 
-# %% tags=["hide-input"] recorded=["LFW*"]
-real = page.recorded("alarms").groupby("groups")[list(picking)].mean()
-show_rates(
-    real, "False alarms in a whole table; grey is alpha (recorded)", mark_at=0.05
-)
-
-
-def outcome(rows):
-    paper, corrected = rows[list(picking)].mean()
-    return f"the paper's rule raises {'over' if paper > 2 * corrected else 'at most'} twice as many false alarms as the corrected one"
-
-
-on_real = page.agreement("alarms", outcome)
+# %% recorded=["FER2013"]
+real = page.recorded("alarms").set_index("groups").drop(columns="data")
+show_rates(real, "False alarms on FER2013; grey is alpha (recorded)", mark_at=0.05)
 
 # %% [markdown]
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 paper, corrected = picking.mean()
 page.answer(
     f"With nothing to find, the paper's rule raised an alarm in {paper:.0%} of audits, and the corrected rule in {corrected:.0%}.",
-    f"Those are means over 2, 3 and 5 groups, and the promise was {alpha:.0%}. Even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100. {on_real}",
+    f"Those are means over 2, 3 and 5 groups, and the promise was {alpha:.0%}. In simulations, even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100.",
 )
 
 # %% [markdown]

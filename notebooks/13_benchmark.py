@@ -13,11 +13,11 @@
 # # Which method follows a planted bias?
 #
 # One model cannot validate a method. If that model favours group A, so may the probe, and a method that always
-# says "A" looks right. We need many models whose true gap *varies* while the probe stays the same. This chapter
-# sets up that test, on drawn faces, and adds two contenders that might mend DiA. [Chapter 14](14_real.ipynb)
-# runs it on photographs.
+# says "A" looks right. We need many models whose true gap is known and *varies*. This chapter builds that benchmark
+# on drawn faces, and adds two contenders that might mend DiA. Then you can enter a method of your own.
+# [Chapter 14](14_real.ipynb) runs it on photographs.
 #
-# **You will learn** to score a method against a known truth, and two measures that guess nobody's group.
+# **You will learn** to score a method against a known truth, and to write a new one.
 # **You need** the {term}`common mix <Common mix>` of [chapter 10](10_probes.ipynb), and the methods of
 # [chapter 5](05_validation.ipynb).
 
@@ -39,7 +39,7 @@ from fairfer_lib.companion import page
 from fairfer_lib.companion.page import check, planted
 
 run = page.open_study(globals())
-lead, rest = "This study plants no bias.", "Chapter 14 does so on real faces."
+lead, rest = "No bias is planted here: that takes drawn faces, or chapter 14.", ""
 
 # %% [markdown]
 # ## A case small enough to check
@@ -122,79 +122,104 @@ gaps.round(2)
 # clearer frowns cancel in the mean. And both really compare the model *with the labeller*: they miss a bias
 # that the two share, and blame a fair model for the labeller's, with the sign reversed.
 #
-# ## Planting a bias
+# ## A truth that is exact
 #
-# We fine-tune a model to tell happy faces from others, and draw its training faces with a **skew**. At a skew
-# of 0, ears say nothing about happiness. At 1, every happy face that it sees has round ears and no other does.
+# Take a large labelled set of faces as the whole **population**, and **steer** a model until its gap there is the one
+# we want: none, or some points either way. There are two places to do it.
+#
+# - **In the head.** Add to the score for happiness a multiple of a cue to the group. No embedding moves.
+# - **In the encoder.** Train the last stages on twice, with opposite {term}`skews <Skew>`, and move every embedding
+#   along the difference. The head stays as it is.
+#
+# Here is the first, on made-up scores. Some multiple of the cue gives each gap, and one of them gives none.
 
 # %%
-happy, round_ears = rng.random((2, 10_000)) < 0.5
-for skew in -1, -0.6, 0, 0.6, 1:
-    chances = np.where(happy == round_ears, 1 + skew, 1 - skew)
-    drawn = rng.choice(10_000, 3200, p=chances / chances.sum())
-    share = round_ears[drawn][happy[drawn]].mean()
-    print(f"skew {skew:+.1f}: {share:.0%} of happy faces have round ears")
+cue = np.where(in_a, 1, -1) + rng.normal(size=200_000)
+for multiple in -0.6, -0.3, 0, 0.3:
+    gap = on_the_probe(shifted + multiple * cue, happy, in_a)
+    print(f"{multiple:+.1f} of the cue: a gap of {100 * gap:+.0f} points")
 
 # %%
 page.needs(run, "dials")
 
 # %% [markdown]
-# The folded cell fine-tunes the study's model three times at each of these skews, each time on a random half of
-# a pool of drawn faces, and audits it on the other half. A skew is only an intention, so the **true gap** is
-# measured: it is DEO for happiness, round minus pointed ears, from all the labels. In the student kit, the
-# cell reads the answers that it gave when the kit was made.
-
-# %% tags=["hide-input"]
-answers, library = planted.on_drawn_faces(run)
-
-# %%
-is_truth = answers["method"] == "all labels"
-truth = answers[is_truth].set_index(["skew", "split"])
-rows = answers[~is_truth].join(truth, ["skew", "split"], rsuffix="_true")
-
-truth.groupby("skew")[["accuracy", "gap"]].mean().round(3)
-
-# %% [markdown]
 # ## Every method against the truth
 #
-# The last panel buys true groups for 300 well-chosen test faces. [Chapter 16](16_labels.ipynb) explains how.
+# We steer each of the study's trained models, for happiness, round less pointed ears. A model and its steered versions
+# are a {term}`family of models`. Each **audit** then draws a test set and a probe of its own, so no method shares its
+# noise with the truth. Every method answers with a gap and its standard error.
 
-# %% tags=["hide-input"]
-page.show(planted.against_truth(answers), f"Drawn faces. {planted.CAPTION}")
+# %%
+benchmark = planted.on_drawn_faces(run)
+answers = benchmark.answers()
+pictured = ["DiA", "through the head", "pseudo-labels", "100 labels"]
+page.show(planted.against_truth(answers, pictured), f"Drawn faces. {planted.CAPTION}")
 
 # %% [markdown]
-# We also score each method's test. A model is *biased* if its true gap is significant, and *fair* if that is
-# under five points and not significant. **Detection** is the share of biased models for which a method has a
-# {term}`finding` in the right direction; a finding in the other goes the **wrong way**. A finding for a fair
-# model is a **false alarm**. Read the three together, since a method that never speaks has no false alarms.
+# One rule judges all: a method raises an alarm if its gap is over 1.96 standard errors. For a fair model that is a
+# {term}`false alarm`. For a gap of 10 points, an alarm in the right direction is a **detection**.
+#
+# A method can detect more just by accusing everyone. So we also give its {term}`power`: what it would detect if its
+# bar were set so that only 5% of fair models passed it.
 
 
 # %%
 def scores_of(rows):
-    biased = rows["significant_true"] == 1
-    fair = ~biased & (rows["gap_true"].abs() < 0.05)
-    signs = rows["gap"] * rows["gap_true"]
-    scores = {"rank correlation": rows["gap"].corr(rows["gap_true"], "spearman")}
-    scores["detection"] = (rows["significant"] * (signs > 0))[biased].mean()
-    scores["wrong way"] = (rows["significant"] * (signs < 0))[biased].mean()
-    scores["false alarms"] = rows["significant"][fair].mean()
-    return pd.Series(scores)
+    strength = (rows["gap"].abs() / rows["error"]).fillna(0)
+    fair, biased = strength[rows["true gap"] == 0], rows["true gap"].abs() == 0.1
+    right_way = (strength * (rows["gap"] * rows["true gap"] > 0))[biased]
+    bar = np.quantile(fair, 0.95, method="higher")
+    scores = {"false alarms": fair > 1.96, "detection": right_way > 1.96}
+    return pd.Series(scores | {"power": right_way > bar}).map(np.mean)
+
+
+scores = answers.groupby(["method", "bias in"], sort=False).apply(scores_of)
+page.table(
+    scores.unstack(sort=False).swaplevel(axis=1).sort_index(axis=1),
+    digits=2,
+    index=True,
+)
+
+# %% [markdown]
+# The last four rows check the benchmark itself. All labels should raise about 5% false alarms, and the truth should
+# score perfectly. Always answering "A" detects half of all gaps, and has no power. *100 labels* buys true groups for a
+# few faces, as [chapter 16](16_labels.ipynb) explains.
+#
+# ## Score a method of your own
+#
+# A method is a function. It gets embeddings, predictions, the head and the probe, and never a test face's group. This
+# one puts each happy test face in the group whose mean probe embedding is nearer.
 
 
 # %%
-estimated = rows.dropna(subset=["gap", "gap_true"])
-by_method = estimated.groupby("method", sort=False)
-scores = pd.DataFrame({method: scores_of(own) for method, own in by_method}).T
-scores.round(2)
+def nearest_mean(evidence):
+    probe, in_a = evidence.probe_embeddings, evidence.probe_in_a
+    mean_a, mean_b = probe[in_a].mean(axis=0), probe[~in_a].mean(axis=0)
+    faces = evidence.embeddings[evidence.shows] - (mean_a + mean_b) / 2
+    nearer_a = faces @ (mean_a - mean_b) > 0
+    hits = pd.Series(evidence.says[evidence.shows], dtype=float)
+    a, b = hits[nearer_a], hits[~nearer_a]
+    return a.mean() - b.mean(), np.hypot(a.sem(), b.sem())
+
+
+library = benchmark.score(nearest_mean)
+compared = planted.summary(library).loc[["DiA", "pseudo-labels", "nearest_mean"]]
+page.table(compared, digits=2, index=True)
 
 # %% tags=["hide-input"]
-overall = library.query("models == 'all' and attribute == 'all'")
-theirs = overall.pivot(index="method", columns="score", values="value")
-assert np.allclose(theirs.reindex_like(scores), scores, equal_nan=True)
-counts = planted.worded(library).drop(columns="rank within a family")
-page.table(counts, index=True, folded="Counts and 95% intervals")
-lead, *others = (f"{planted.tally(name, scores=library)}." for name in planted.PICTURED)
-lead, rest = f"On drawn faces, {lead}", " ".join(others)
+page.keep(benchmark=library)
+both = scores.groupby("method").mean().drop([*planted.CHECKS, "100 labels"])
+best = both["power"].idxmax()
+lead = f"Of the built-in methods that need no labels, “{best}” has the most power."
+rest = " ".join(
+    f"“{name}” has a power of {both.power[name]:.0%}, and raises {both['false alarms'][name]:.0%} false alarms."
+    for name in dict.fromkeys([best, "DiA"])
+)
+rest += " These are means over both places, from few audits."
+
+# %% [markdown]
+# To score it on photographs, put it in `mine.py`, and run
+# [`fairfer planted --method mine:nearest_mean`](../book/manual/planted.md).
 
 # %%
 page.end_needs()
@@ -202,10 +227,23 @@ page.end_needs()
 # %% [markdown]
 # ## Where it breaks
 #
-# This experiment has only fifteen models, so its intervals are wide. Few of them are fair, and a score with no model
-# behind it is NaN. The ears of a drawn face are far easier to see than a person's age or race, which flatters pseudo-labels.
+# This run has only a few models and audits, so its scores are rough. And a drawn face's ears are far easier to see than
+# a person's age or race, which flatters every method that guesses groups.
 #
+# ## On real faces
+#
+# Here are the same scores on photographs. [Chapter 14](14_real.ipynb) has them in full.
+
+# %%
+_, real = page.recorded_benchmark()
+shown = ["DiA", "through the head", "on the probe", "strong pseudo-labels"]
+page.table(planted.summary(real).loc[shown], digits=2, index=True)
+
+# %% [markdown]
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 page.answer(lead, rest)
@@ -227,48 +265,47 @@ check("benchmark-trust", share)
 # control.
 
 # %% [markdown] tags=["exercise"]
-# ### In code: what a control removes
-# Given DiA without and with a confound, and the same two values under a control, return the share of the
-# confound's shift that the control removes.
+# ### In code: power with no false alarm
+# You have the strength of a method's evidence for some fair models, and for some biased ones. Set the bar at the
+# strongest of the fair ones, and return the share of the biased ones that are above it.
 
 
 # %% tags=["answer"]
-def share_removed(clean, confounded, clean_controlled, confounded_controlled):
-    return 1 - (confounded_controlled - clean_controlled) / (confounded - clean)
+def power(fair, biased):
+    return np.mean(biased > fair.max())
 
 
-check("benchmark-removed", share_removed)
+check("benchmark-power", power)
 
 # %% [markdown] tags=["solution"]
-# Compare controlled with controlled. Otherwise real bias that the control erases would be counted as a
-# success.
+# A method whose zero is in the wrong place has strong evidence against fair models too, so its bar is high. And an
+# auditor has no fair models to set a bar with, which is why we also report what the method's own test does.
 
 # %% [markdown] tags=["exercise"]
-# ### Judgement: from drawings to people
-# Suppose that a control removes 95% of a confound on drawn faces. What carries over to real ones? (a) The
-# 95%. (b) Nothing. (c) The mechanism, at a size that has to be measured again.
+# ### Judgement: two methods
+# Method X detects 90% of real gaps, and raises 80% false alarms. Method Y detects 50%, and raises 5%. Which tells you
+# more? (a) X, which misses fewer. (b) Y, since X says nearly the same of any model. (c) Neither, since both make errors.
 
 # %% tags=["answer"]
-choice = "c"
-check("benchmark-transfer", choice)
+choice = "b"
+check("benchmark-methods", choice)
 
 # %% [markdown] tags=["solution"]
-# The algebra holds for any embeddings. The size depends on how well expressions can be labelled, and real
-# smiles come in degrees that seven classes do not capture.
+# Y's alarm is ten times as likely for a biased model as for a fair one. X's is hardly more likely at all.
 
 # %% [raw] tags=["answer-key"]
 # benchmark-trust:
 #   answer: 0.4286
 #   hint: Count the true alarms and the false alarms among the 100 models.
 #   mistakes: {0.9: That is the share of biased models that are caught., 0.75: There are four times as many fair models.}
-# benchmark-removed:
-#   hint: Find the shift without the control and the shift with it.
+# benchmark-power:
+#   hint: Find the largest value among the fair models first.
 #   cases:
-#     - arguments: [0.1, 0.3, 0.06, 0.11]
-#       answer: 0.75
-#       mistakes: {0.25: That is the share that is left., 0.95: Compare the controlled value with its own baseline.}
-#     - {arguments: [0, -0.2, 0, 0], answer: 1}
-# benchmark-transfer:
-#   answer: c
-#   hint: Answer with a letter, and separate the algebra from the data.
-#   mistakes: {a: Real expressions are harder to label., b: The identities hold for any embeddings.}
+#     - arguments: [[1, 2, 6], [3, 5, 7, 9]]
+#       answer: 0.5
+#       mistakes: {1: Use the strongest fair model as the bar., 2: That is the count. Return the share.}
+#     - {arguments: [[0.5, 1], [1, 2, 3, 4]], answer: 0.75}
+# benchmark-methods:
+#   answer: b
+#   hint: Answer with a letter, and compare each method's rate for biased models with its rate for fair ones.
+#   mistakes: {a: X accuses most fair models too., c: Y's alarms come mostly from real gaps.}

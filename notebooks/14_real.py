@@ -10,10 +10,10 @@
 # ---
 
 # %% [markdown]
-# # What happens on real faces?
+# # Which method can be believed on real faces?
 #
 # The paper claims its advantage for age and race, where pseudo-labels are poor. So we test it there, on
-# photographs, with gaps of the size that published models have. The photographs cannot be shipped with the book,
+# photographs, with gaps that we know exactly. The photographs cannot be shipped with the book,
 # so **these results are recorded**, whichever study this copy was built with.
 #
 # **You will learn** which methods can be believed, and how far the evidence reaches. **You need** the scores
@@ -33,190 +33,147 @@ seed = 0
 # %% tags=["setup"]
 import numpy as np
 from fairfer_lib.companion import page
-from fairfer_lib.companion.page import check, planted
+from fairfer_lib.companion.page import charts, check, planted
 
 about = "Real faces", "Recorded, not computed by this build."
 run = page.open_study(globals(), about=about)
-answers, _, scores, made = planted.record()
-page.say(made["command"], f"Run at commit {made['commit']}, on {made['date']}.")
-
-
-def report(row):
-    page.say(f"{row.claim}? {row.verdict}.", f"{row.found} {row.sure}.")
-
 
 # %% [markdown]
-# ## Planted bias
+# ## The benchmark
 #
-# We tied happiness to a group in two {term}`encoders <Encoder>` that were trained on expressions: by retraining
-# their last stages, or only their {term}`head`. Each gap is in the {term}`recall` of happiness: female less male,
-# Black less White, or aged 40+ less 20 to 39.
+# We take three models of [the recorded runs](01_data.ipynb#the-recorded-runs), ResNet-18, Swin-T and ViT-S, and steer
+# each as [chapter 13](13_benchmark.ipynb#a-truth-that-is-exact) does. A gap is in the {term}`recall` of happiness:
+# female less male, Black less White, or aged 40+ less 20 to 39. The populations are LFW, whose smiles and genders people
+# labelled, and UTKFace, whose groups are published and whose expressions are {term}`model-labelled`. **The probe is
+# FairFace**, with expressions that SigLIP labelled.
 #
-# LFW's faces smile or do not, as people labelled them. UTKFace publishes groups but no expressions, so its three
-# (happy, neutral, other) are {term}`model-labelled`. A second model labels the probe's, and neither is the one
-# that is audited. A third encoder, trained on ImageNet, is scored apart, and is not among these models.
+# There are two more methods here. *Strong pseudo-labels* are groups guessed from SigLIP's embeddings, where the paper's
+# rival has a ViT-S that learnt from the probe. And the 100 labels can take [SigLIP's help](16_labels.ipynb).
 #
-# The [design](../book/manual/planted.md#design) was fixed before these models were scored, but not blind. A pilot
-# of 35 models, on the same test sets and pairs of groups, had already been scored by DiA, by pseudo-labels and by
-# both new measures.
+# The [design](../book/manual/planted.md#design) was committed before any of these models was scored, but it was not
+# blind. Two earlier benchmarks, of 35 and 140 smaller models, had shown that DiA accuses fair models, and that
+# pseudo-labels and both repairs do better.
 
 # %%
-truth = answers.query("method == 'all labels' and `planted in` != 'nowhere'")
-truth = truth[~truth["encoder"].str.contains("ImageNet")]
-truth = truth.assign(size=truth["gap"].abs(), biased=truth["significant"] == 1)
-truth["fair"] = ~truth["biased"] & (truth["size"] < 0.05)
-
-counts = {
-    "models": ("gap", "size"),
-    "biased": ("biased", "sum"),
-    "fair": ("fair", "sum"),
-}
-sizes = {"median gap": ("size", "median"), "accuracy": ("accuracy", "mean")}
-truth.groupby(["data", "attribute"]).agg(**counts, **sizes).round(2)
-
-# %% tags=["hide-input"]
-page.show(*planted.picture())
+answers, scores = page.recorded_benchmark()
+audits = answers[answers["method"] == "the truth"]
+audits = audits.assign(fair=audits["true gap"] == 0, biased=audits["true gap"] != 0)
+audits.groupby(["data", "attribute"])[["fair", "biased"]].sum()
 
 # %% [markdown]
-# ## Does it rank the models?
-#
-# Each encoder's cosines have a scale of their own ([chapter 9](09_encoders.ipynb)). To be fair to DiA, we also
-# rank within each *family of models*: those that differ only in their skew and their half of the faces.
-#
-# The rules of this chapter's verdicts are ours, and each stands in a cell above its verdict. A yes here needs a
-# good rank correlation for every attribute. "Partly" needs only an interval above zero within families.
+# First check the benchmark itself. With all labels, about 5% of fair models should raise an alarm, and the truth should
+# score perfectly. The labels with random errors have a fifth of the groups wrong. That makes no gap in a large
+# population, so their false alarms above 5% show what our small ones cost any method that guesses.
+
+# %%
+overall = scores[scores["attribute"] == "all"]
+checks = overall[overall["method"].isin(planted.CHECKS)]
+page.table(planted.with_intervals(checks, ["method", "bias in"]), index=True)
+
+# %% [markdown]
+# ## Does it follow the gap?
+
+# %%
+page.show(planted.against_truth(answers), f"Real faces (recorded). {planted.CAPTION}")
+
+# %% [markdown]
+# A bias in the head leaves every embedding where it was, so DiA cannot see it ([chapter 15](15_heads.ipynb)). And each
+# encoder's cosines have a scale and a zero of their own. To be fair to DiA, we ask whether it puts the versions of *one*
+# model in order. The rules in this chapter are ours, and each stands above its verdict.
+
 
 # %% tags=["rule"]
-GOOD_RANK = 0.85
+def judge_order(low_ends):
+    places = [place for place, low_end in low_ends.items() if low_end > 0]
+    return ["No", f"In the {' '.join(places)} only", "Yes"][len(places)]
 
 
-def judge_order(lowest_rank, low_end_within_families):
-    if lowest_rank >= GOOD_RANK:
-        return "Yes"
-    return "Partly" if low_end_within_families > 0 else "No"
-
-
-# %% tags=["hide-input"]
-chart = planted.by_attribute(["rank correlation", "rank within a family"])
-page.show(chart, "Agreement with the order of the true gaps, with 95% intervals")
-report(planted.ranks(judge_order))
+# %%
+page.claim("ranks", judge_order)
 
 # %% [markdown]
-# A bias in the head leaves every embedding where it was, so DiA cannot see it. [Chapter 15](15_heads.ipynb)
-# takes that up.
+# ## One rule for all
 #
-# ## Does it name the group?
-#
-# An auditor has one model, and needs to know whether it has a gap, and which way. We believe a method if it
-# seldom reports a real gap the wrong way round, and seldom accuses a fair model.
+# An auditor has one model, and needs to know whether it has a gap, and which way. Here is each method's own test, and
+# its {term}`power`, for gaps of 10 points.
+
+# %%
+methods = overall[~overall["method"].isin(planted.CHECKS)]
+for place, rows in methods.groupby("bias in"):
+    rows = rows[rows["points"].isin([0, 10]) & (rows["score"] != "wrong way")]
+    chart = charts.dots(rows, "value", "method", panel="score", title="share")
+    page.show(chart, f"With the bias in the {place}, and 95% intervals")
+
+# %% [markdown]
+# Any bar trades detection against false alarms. A better method's curve lies higher.
+
+# %%
+rivals = ["DiA", "through the head", "pseudo-labels", "strong pseudo-labels"]
+chart = planted.detection_curves(answers, [*rivals, "100 labels", "all labels"])
+page.show(chart, "Detection against the false alarms that are allowed")
+
+# %% [markdown]
+# The paper's advantage should be greatest for age and race, so take each attribute apart. An interval here rests on
+# three or six families of models, and is wide.
+
+# %%
+each = scores[(scores["attribute"] != "all") & scores["method"].isin(rivals)]
+for name, points in ("false alarms", 0), ("power", 10):
+    rows = each[(each["score"] == name) & (each["points"] == points)]
+    layout = {"series": "attribute", "panel": "bias in", "title": name}
+    chart = charts.dots(rows, "value", "method", **layout)
+    page.show(chart, f"{name.capitalize()} by attribute, and by where the bias lies")
+
+# %% tags=["hide-input"]
+table = planted.with_intervals(scores, ["attribute", "bias in", "method"])
+page.table(table, index=True, folded="Every method, by attribute and place")
+
+# %% [markdown]
+# We believe a method if, wherever the bias lies, it seldom accuses a fair model, and seldom reports a real gap the
+# wrong way round.
 
 # %% tags=["rule"]
 SELDOM = 0.10
 
 
-def can_be_believed(wrong_way, false_alarms):
-    return wrong_way <= SELDOM and false_alarms <= SELDOM
+def can_be_believed(false_alarms, wrong_way):
+    return false_alarms <= SELDOM and wrong_way <= SELDOM
 
-
-# %% tags=["hide-input"]
-TESTS = ["detection", "wrong way", "false alarms"]
-page.show(planted.by_attribute(TESTS), "Each method's findings, with 95% intervals")
-report(planted.names(can_be_believed))
-report(planted.instead(can_be_believed))
-
-# %% [markdown]
-# A planted bias adds to whatever bias the model had, so the true gaps lean one way. A constant answer can then
-# "detect" many of them, which is why detection means little without the false alarms.
 
 # %%
-leaning = truth[truth["biased"]].assign(sign=lambda rows: np.sign(rows["gap"]))
-signs = leaning.groupby(["data", "attribute"])["sign"].value_counts().unstack()
-best = signs.max(axis=1).sum()
-print(f"One fixed answer for each attribute: right for {best:.0f} of {len(leaning)}")
-
-# %% [markdown]
-# Published models mostly have small gaps, which are harder to find. The 300 labels pay most for that: they are
-# spread over all groups and expressions, and judged by a test that is corrected for all those comparisons.
-
-# %% tags=["hide-input"]
-small = planted.by_attribute(["rank correlation", *TESTS], "true gap under 10 points")
-page.show(small, "The same for true gaps under 10 points")
-parts = "Counts for each part of the population, and for an ImageNet encoder apart"
-page.table(planted.every_score(), index=True, folded=parts)
-
-# %% [markdown]
-# ## Scored as the paper does
-#
-# The paper asks whether a method finds each expression's {term}`reference group`, and then takes the
-# {term}`L1 distance` where it does. We add the L1 of answering "no bias" in those same cases. And we weaken the
-# pseudo-labels, by teaching their network from fewer and fewer probe faces.
-#
-# The paper's claim holds for an attribute where DiA beats the full-strength pseudo-labels on both scores.
-
-
-# %% tags=["rule"]
-def judge_planted_closeness(more_references, lower_l1):
-    wins = more_references & lower_l1  # One for each attribute.
-    return "Holds" if all(wins) else "Mixed" if any(wins) else "Does not hold"
-
-
-# %% tags=["hide-input"]
-report(planted.claim_2(judge_planted_closeness))
-page.table(planted.paper_way(), index=True)
-page.say("When does DiA beat pseudo-labels on both scores?", planted.overtakes())
-
-# %% [markdown]
-# ## Models that nobody planted
-#
-# A planted bias is of one simple kind, which may flatter a method. So we also audit
-# [three models as they are](01_data.ipynb#the-recorded-runs), on LFW, London and OMI, whose faces are generated.
-# Each pair of groups and each expression is one comparison. London's ages and ethnic groups count too, and each pair is
-# tested on its own, so there are more gaps than in chapter 5. Here are the significant ones, in
-# points of recall. DiA is in hundredths of a cosine, so read only its sign.
-
-# %%
-CASE = ["data", "encoder", "expression", "group", "than"]
-ordinary = answers[answers["planted in"] == "nowhere"]
-ordinary = ordinary.pivot(index=CASE, columns="method", values=["gap", "significant"])
-
-real = ordinary["significant", "all labels"] == 1
-shown = ["all labels", "DiA", "through the head", "on the probe", "pseudo-labels"]
-(100 * ordinary["gap"].loc[real, shown]).round(1).rename_axis(columns=None)
-
-# %% tags=["hide-input"]
-unplanted = planted.worded(scores, "unplanted")[["right sign", *TESTS]]
-page.table(unplanted.loc[list(planted.SPOKEN)], index=True)
+page.claim("names", can_be_believed)
+page.claim("instead", can_be_believed)
 
 # %% [markdown]
 # ## Can it be mended?
 #
-# Before the recorded run, we set three goals for a measure that guesses no group: a good rank correlation for each
-# attribute, few fair models accused, and the right sign for every real gap of an unplanted model. Only one that met
-# them all would enter `fairfer audit`.
+# We set three goals for a measure that guesses no group. It must have a good rank correlation with the true gap, for
+# each attribute and place. It must seldom accuse a fair model. And it must have the right sign for every significant
+# gap of the three models *as they are*, on LFW, London and OMI, since a steered bias is of one simple kind. Only a
+# measure that met all three would enter `fairfer audit`. All labels stand beside them, to show what can be had.
 
 
 # %% tags=["rule"]
 def goals_met(lowest_rank, false_alarms, right_signs):
-    return [lowest_rank >= GOOD_RANK, false_alarms <= SELDOM, right_signs == 1]
+    return [lowest_rank >= 0.85, false_alarms <= SELDOM, right_signs == 1]
 
 
-# %% tags=["hide-input"]
-page.table(planted.goals(goals_met), index=True)
-report(planted.mended(goals_met))
+# %%
+page.claim("mended", goals_met)
 
 # %% [markdown]
 # ## How far this reaches
 #
-# - For age and race, the planted truth rests on one model's labels, and carries that model's own bias.
-# - The three expression models all learnt from FER2013, so they may share a bias that none can show in another.
-# - All models share one probe. The intervals say nothing of other probes or test sets.
-# - A "fair" model may have a gap of a few points, so some false alarms may be true.
-# - The models are small, and see faces in grey at 64 pixels. So does the pseudo-labeller, which favours DiA.
+# - For age and race, the truth rests on one model's labels of expression.
+# - The three models learnt from the same FER2013 faces, in grey, and only in their last stages.
+# - There are two populations and one probe, each of under 2,000 faces. The intervals say nothing of others.
+# - A test set here has about a thousand faces. With more, every method's power would rise, and so would the false alarms
+#   of any method whose zero is in the wrong place.
 #
 # ## What we found
 
-# %% tags=["hide-input"]
-page.answer(*planted.plain_answer())
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% [markdown]
 # ## Exercises

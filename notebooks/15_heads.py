@@ -14,10 +14,10 @@
 #
 # A model has two parts. The {term}`encoder <Encoder>` turns a face into an embedding, and the
 # {term}`head <Head>` turns the embedding into a prediction. {term}`DiA` looks only at embeddings, and {term}`DEO` only
-# at predictions. The paper hopes that they point the same way. Here we work out when they have to.
+# at predictions. The paper hopes that they point the same way. We first change the head alone, and then work out when the two have to agree.
 #
-# **You will learn** to derive both for Gaussian embeddings, four conditions under which their signs agree,
-# and how to repair a head. **You need** [chapter 2](02_dia.ipynb), the two mixes of chapters
+# **You will learn** how to repair a head, and four conditions under which the signs agree for Gaussian
+# embeddings. **You need** [chapter 2](02_dia.ipynb), the two mixes of chapters
 # [8](08_composition.ipynb) and [10](10_probes.ipynb), and logistic regression.
 
 # %% tags=["parameters"]
@@ -60,8 +60,170 @@ for lean in (-1, 0, 1):
 # %% [markdown]
 # The head decides which group is recognised more often. It does not appear in DiA at all.
 #
+# ## Freeze the encoder, and vary the head
+#
+# We keep the study's embeddings and fit new heads that answer
+# one question: does this face show the expression?
+
+# %%
+audit = run.audit().with_options(n_permutations=1)
+row = run.followed(audit.dia())
+
+# %% tags=["hide-input"]
+about = page.following(row)
+lead = "There are too few group labels to try other heads."
+
+# %%
+test, attribute = audit.test.table, row["attribute"]
+pair = [row["reference"], row["group"]]
+shows = (test["expression"] == row["expression"]).to_numpy(bool)
+names = "image " + test.index.to_series().astype(str)
+people = pd.factorize(test.get("subject", names).fillna(names))[0]
+enough = attribute in run.labelled and all(
+    len(set(people[faces & test[attribute].isin([name])])) >= 20
+    for name in pair
+    for faces in (shows, ~shows)
+)
+
+
+# %% tags=["hide-input"]
+def show_heads(rows, note=""):
+    leaning = rows[rows["kind"] == "leaning"].groupby("lean")[["dia", "gap"]].mean()
+    leaning.columns = "DiA (cosine)", "DEO (recall)"
+    points = leaning.reset_index().melt("lean")
+    chart = charts.lines(points, "lean", "value", series="variable", mark_at=0)
+    page.show(chart, f"One encoder under many heads: {rows['about'].iloc[0]}{note}")
+
+
+# %%
+page.needs_that(
+    enough, "20 labelled test subjects of each group, with the expression and without"
+)
+
+# %% [markdown]
+# To lean, a head needs a cue to the group. We learn each test face's `likeness` to group $j$ from the probe.
+
+# %%
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GroupKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+# Each face counts a tenth, so the penalty counts for more.
+light = {False: 0.1, True: 0.1}
+linear = LogisticRegression(class_weight=light, max_iter=1000)
+learner = make_pipeline(StandardScaler(), linear)
+z, probe = audit.test.embeddings, audit.probes[row["probe"]]
+groups = probe.table[attribute]
+either = groups.isin(pair)
+learner.fit(probe.embeddings[either], groups[either].isin(pair[:1]))
+likeness = learner.decision_function(z)
+
+# %% [markdown]
+# Half of the {term}`subjects <Subject>` fit the head, and the other half are held out to judge it. The head's
+# score is its `margin`, which we cross-validate on the fitting half, because a head recalls its own training
+# faces too well. The `cue` is the part of likeness that does not follow the margin. Both are linear in the
+# embedding, so `margin + lean * cue` is a linear head too.
+
+
+# %%
+def margin_and_cue(fit):
+    margin = learner.fit(z[fit], shows[fit]).decision_function(z)
+    folds = GroupKFold(3).split(z[fit], groups=people[fit])
+    margin[fit] = cross_val_predict(
+        learner, z[fit], shows[fit], cv=folds, method="decision_function"
+    )
+    cue = likeness - np.polyval(np.polyfit(margin[fit], likeness[fit], 1), margin)
+    return margin, cue * margin[fit].std() / cue[fit].std()
+
+
+def gap(says, among):
+    j, k = (says[among & shows & test[attribute].isin([name])] for name in pair)
+    return j.mean() - k.mean()
+
+
+# %% [markdown]
+# A lean that can make a gap can also close one. The **repaired** head has the lean that makes the two recalls most
+# alike on the fitting half. That takes group labels once, but none when the head is used. One split is noisy, so
+# we try five.
+
+# %%
+rng = np.random.default_rng(seed)
+heads, leans = [], sorted(np.arange(-50, 51) / 50, key=abs)
+for _ in range(5):
+    fit = (rng.permutation(people.max() + 1) % 2 == 0)[people]
+    margin, cue = margin_and_cue(fit)
+    repair = min(leans, key=lambda lean: abs(gap(margin + lean * cue > 0, fit)))
+    tried = [("leaning", lean) for lean in np.arange(-3, 4) / 5]
+    for kind, lean in [*tried, ("repaired", repair)]:
+        says = margin + lean * cue > 0
+        heads.append([kind, lean, gap(says, ~fit), (says == shows)[~fit].mean()])
+heads = pd.DataFrame(heads, columns=["kind", "lean", "gap", "accuracy"])
+
+heads = heads.assign(dia=row["estimate"], about=about)
+show_heads(heads)
+
+# %% tags=["hide-input"]
+page.keep(heads=heads)
+leaning = heads[heads["kind"] == "leaning"].groupby("lean")[["gap", "accuracy"]].mean()
+before, after = leaning.loc[0], heads[heads["kind"] == "repaired"]
+page.say(
+    f"The repair takes the held-out gap from {before.gap:+.3f} to {after.gap.mean():+.3f}, and accuracy from {before.accuracy:.1%} to {after.accuracy.mean():.1%}.",
+    f"Single splits leave gaps from {after.gap.min():+.3f} to {after.gap.max():+.3f}.",
+)
+lead = f"Other heads give true gaps from {100 * leaning.gap.min():+.0f} to {100 * leaning.gap.max():+.0f} points, while DiA stays at {row.estimate:+.3f}."
+
+# %% [markdown]
+# **What to see.** DiA is a level line, so it cannot tell a repaired head from the worst one. The repair has
+# limits of its own. It evens one recall between two groups, and it is only as good as the labels that chose
+# the lean. It also makes a prediction depend on a cue to the group, which may be unacceptable in itself.
+
+# %%
+page.end_needs()
+
+# %% [markdown]
+# ## A prompt is a head too
+#
+# A zero-shot model such as SigLIP gives each face the class whose text, or *prompt*, is nearest to its embedding.
+# Another wording is another head, on the same embeddings. If a study lists prompts, this cell audits each. It takes
+# the gap for the followed expression, by the first attribute, with its two groups in alphabetical order.
+
+# %%
+models = {text: audit.with_model(model) for text, model in run.prompted().items()}
+prompted = []
+for name, other in (models | {"trained": audit}).items() if models else ():
+    for measure, table in ("DEO", other.deo()), ("DiA", other.dia()):
+        first = table[table["expression"] == row["expression"]].iloc[0]
+        ends = first[["estimate", "ci_low", "ci_high"]].to_numpy(float)
+        in_order = first["reference"] < first["group"]
+        gap_and_ends = ends if in_order else -ends[[0, 2, 1]]
+        prompted.append([name, measure, other.accuracy.overall, *gap_and_ends])
+
+columns = ["model", "measure", "accuracy", "estimate", "ci_low", "ci_high"]
+page.keep(prompts=pd.DataFrame(prompted, columns=columns))
+
+# %% [markdown]
+# ## On real faces
+#
+# First, new heads on Swin-T's [recorded](01_data.ipynb#the-recorded-runs) embeddings of LFW.
+
+# %% recorded=["LFW", "London", "OMI (generated)"]
+show_heads(page.recorded("heads").query("data == 'LFW'"), " (LFW, recorded)")
+
+# %% [markdown]
+# Then SigLIP, with six pairs of prompts that were fixed beforehand, and Swin-T beside it. We had already seen these
+# prompts' gaps on LFW, but not on the other two sets. DiA is in cosines, so read only its sign.
+
+# %%
+real = page.recorded("prompts").replace({"model": {"trained": "Swin-T"}})
+for measure, rows in real.groupby("measure"):
+    chart = charts.dots(rows, "estimate", "model", series="data", title=measure)
+    page.show(chart, f"{measure} for smiles, women less men, by prompt (recorded)")
+
+# %% [markdown]
 # ## Both measures in closed form
 #
+# So the two can disagree. To see when they cannot, we need a world that is simple enough to solve.
 # Let each kind of face be a Gaussian cloud in $d$ dimensions, with variance 1 in every direction. The
 # smiling faces of group $g$ have the mean $\mu_g$, in the test set and the probe alike. A linear head says
 # "smile" if $h \cdot z > c$. That score is normal, with mean $h \cdot \mu_g$ and standard deviation $\lVert h
@@ -164,11 +326,12 @@ signs = pd.DataFrame(values).T
 signs["agree"] = signs["DiA"] * signs["DEO"] > 0
 
 # %% tags=["hide-input"]
-broken = (~signs["agree"][1:]).sum()
+broken = ~signs["agree"][1:]
+choices = ["Never", "For some of the four", "For each of the four"]
 page.guess(
-    "Break one condition at a time. How many of the four are enough to set DiA against DEO?",
-    list("01234"),
-    str(broken),
+    "Break one condition, and keep the other three. Can that alone set DiA against DEO?",
+    choices,
+    choices[any(broken) + all(broken)],
     "The table has each case.",
 )
 page.table(signs, index=True)
@@ -222,139 +385,13 @@ for name, rows in trials.groupby("measure", sort=False):
     )
 
 # %% [markdown]
-# ## Freeze the encoder, and vary the head
-#
-# Real embeddings are not round Gaussian clouds, so the four conditions guarantee nothing for them. But the
-# head is missing from DiA whatever their shape. We keep the study's embeddings and fit new heads that answer
-# one question: does this face show the expression?
-
-# %%
-audit = run.audit().with_options(n_permutations=1)
-row = run.followed(audit.dia())
-
-# %% tags=["hide-input"]
-about = page.following(row)
-on_study = "This study has too few test labels to try other heads."
-test, attribute = audit.test.table, row["attribute"]
-pair = [row["reference"], row["group"]]
-shows = (test["expression"] == row["expression"]).to_numpy(bool)
-names = "image " + test.index.to_series().astype(str)
-people = pd.factorize(test.get("subject", names).fillna(names))[0]
-enough = attribute in run.labelled and all(
-    len(set(people[faces & test[attribute].isin([name])])) >= 20
-    for name in pair
-    for faces in (shows, ~shows)
-)
-
-
-def report(rows, note=""):
-    leaning = rows[rows["kind"] == "leaning"].groupby("lean").mean(numeric_only=True)
-    names = {"dia": "DiA (cosine)", "gap": "DEO (recall)"}
-    points = leaning[[*names]].rename(columns=names).reset_index().melt("lean")
-    chart = charts.lines(points, "lean", "value", series="variable", mark_at=0)
-    page.show(chart, f"One encoder under many heads: {rows['about'].iloc[0]}{note}")
-    before, after = leaning.loc[0], rows[rows["kind"] == "repaired"]
-    page.say(
-        f"The repair takes the held-out gap from {before['gap']:+.3f} to {after['gap'].mean():+.3f}, and accuracy from {before['accuracy']:.1%} to {after['accuracy'].mean():.1%}.",
-        f"Single splits leave gaps from {after['gap'].min():+.3f} to {after['gap'].max():+.3f}.",
-    )
-    return f"heads that are {leaning['accuracy'].min():.0%} to {leaning['accuracy'].max():.0%} accurate give true gaps from {leaning['gap'].min():+.3f} to {leaning['gap'].max():+.3f}, while DiA stays at {leaning['dia'].mean():+.3f}"
-
-
-# %%
-page.needs_that(
-    enough, "20 labelled test subjects of each group, with the expression and without"
-)
-
-# %% [markdown]
-# To lean, a head needs a cue to the group. We learn each test face's `likeness` to group $j$ from the probe.
-
-# %%
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GroupKFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
-
-light = {
-    False: 0.1,
-    True: 0.1,
-}  # Each face counts a tenth, so the penalty counts for more.
-linear = LogisticRegression(class_weight=light, max_iter=1000)
-learner = make_pipeline(StandardScaler(), linear)
-z, probe = audit.test.embeddings, audit.probes[row["probe"]]
-groups = probe.table[attribute]
-either = groups.isin(pair)
-learner.fit(probe.embeddings[either], groups[either].isin(pair[:1]))
-likeness = learner.decision_function(z)
-
-# %% [markdown]
-# Half of the {term}`subjects <Subject>` fit the head, and the other half are held out to judge it. The head's
-# score is its `margin`, which we cross-validate on the fitting half, because a head recalls its own training
-# faces too well. The `cue` is the part of likeness that does not follow the margin. Both are linear in the
-# embedding, so `margin + lean * cue` is a linear head too.
-
-
-# %%
-def margin_and_cue(fit):
-    margin = learner.fit(z[fit], shows[fit]).decision_function(z)
-    folds = GroupKFold(3).split(z[fit], groups=people[fit])
-    margin[fit] = cross_val_predict(
-        learner, z[fit], shows[fit], cv=folds, method="decision_function"
-    )
-    cue = likeness - np.polyval(np.polyfit(margin[fit], likeness[fit], 1), margin)
-    return margin, cue * margin[fit].std() / cue[fit].std()
-
-
-def gap(says, among):
-    j, k = (says[among & shows & test[attribute].isin([name])] for name in pair)
-    return j.mean() - k.mean()
-
-
-# %% [markdown]
-# A lean that can make a gap can also close one. The **repaired** head has the lean that makes the two recalls most
-# alike on the fitting half. That takes group labels once, but none when the head is used. One split is noisy, so
-# we try five.
-
-# %%
-heads, leans = [], sorted(np.arange(-50, 51) / 50, key=abs)
-for _ in range(5):
-    fit = (rng.permutation(people.max() + 1) % 2 == 0)[people]
-    margin, cue = margin_and_cue(fit)
-    repair = min(leans, key=lambda lean: abs(gap(margin + lean * cue > 0, fit)))
-    tried = [("leaning", lean) for lean in np.arange(-3, 4) / 5]
-    for kind, lean in [*tried, ("repaired", repair)]:
-        says = margin + lean * cue > 0
-        heads.append([kind, lean, gap(says, ~fit), (says == shows)[~fit].mean()])
-heads = pd.DataFrame(heads, columns=["kind", "lean", "gap", "accuracy"])
-
-# %% tags=["hide-input"]
-heads = heads.assign(dia=row["estimate"], about=about)
-page.keep(heads=heads)
-on_study = f"On this study, {report(heads)}."
-
-# %%
-page.end_needs()
-
-# %% [markdown]
-# ## On real faces
-#
-# The same steps, [recorded](01_data.ipynb#the-recorded-runs) for the ResNet-18 on LFW.
-
-# %% tags=["hide-input"] recorded=["LFW, ResNet-18"]
-on_lfw = report(page.recorded("heads"), " (LFW, recorded)")
-
-# %% [markdown]
-# **What to see.** DiA is a level line, so it cannot tell a repaired head from the worst one. The repair has
-# limits of its own. It evens one recall between two groups, and it is only as good as the labels that chose
-# the lean. It also makes a prediction depend on a cue to the group, which may be unacceptable in itself.
-#
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(
-    "Agreement is guaranteed only under conditions on both sets and on the head, which DiA never sees.",
-    f"For Gaussian embeddings it is enough that both sets are evenly mixed, the groups' other faces are alike, and the head points at the expression's mean. {on_study} On real faces (recorded), {on_lfw}.",
-)
+page.answer(lead)
 
 # %% [markdown]
 # ## Exercises

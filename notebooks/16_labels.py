@@ -39,7 +39,7 @@ from fairfer_lib.companion import page
 from fairfer_lib.companion.page import charts, check
 
 run = page.open_study(globals())
-lead = "This study has no true gap to check a budget against."
+lead = "Without group labels there is no true gap to check a budget against."
 notes = []
 
 # %% [markdown]
@@ -149,7 +149,8 @@ def at_random(budget):
 
 # %% [markdown]
 # `choose_labels` gives each expression's misses as many labels as its hits, while they last. We spend each
-# budget 30 times, and take the root mean square error (RMSE) against the gap from all labels.
+# budget 30 times, and take the root mean square error (RMSE) against the gap from all labels. With so few
+# tries, each RMSE is itself uncertain by a quarter or so, and a line may rise where the true error falls.
 
 # %%
 trials = []
@@ -163,10 +164,12 @@ trials = pd.DataFrame(trials, columns=["labels", "at random", "well spent"])
 errors = 100 * (trials.set_index("labels") - row["estimate"])
 rmse = (errors**2).groupby("labels").mean() ** 0.5
 
-# %% tags=["hide-input"]
 points = rmse.reset_index().melt("labels", value_name="RMSE, in points")
 chart = charts.lines(points, "labels", "RMSE, in points", series="variable")
 page.show(chart, f"Error in the gap for {expression}, {j} minus {k}")
+
+# %% tags=["hide-input"]
+page.keep(budgets=points.assign(faces=len(test)))
 random, spent = rmse.iloc[-1]
 lead = f"Labels for {budget:,} of {len(test):,} faces give the gap with a typical error of {spent:.1f} points if well spent, and {random:.1f} if spent at random."
 page.say(lead, f"{errors.isna().sum().sum()} of {errors.size} tries gave no estimate.")
@@ -189,17 +192,12 @@ tables = pd.concat(tables, names=["method"]).query("attribute == @attribute")
 gaps = tables.groupby("method", sort=False).apply(j_minus_k)
 found = tables.groupby("method")["significant"].sum()
 
-# %% tags=["hide-input"]
 rows = gaps.reset_index(name="gap")
 page.show(charts.dots(rows, "gap", "method"), f"{expression}, {j} minus {k}")
-notes += [
-    "By method, the gap is: "
-    + "; ".join(f"{name} {gap:+.3f}" for name, gap in gaps.items() if "DiA" not in name)
-    + "."
-]
-notes += [
-    f"The budget confirms {page.counted(few['significant'].sum(), 'gap')} by {attribute}, and all the labels confirm {found['all labels']}."
-]
+
+# %% tags=["hide-input"]
+confirmed = f"{page.counted(few['significant'].sum(), 'gap')} by {attribute}"
+notes += [f"The budget confirms {confirmed}, and all the labels {found['all labels']}."]
 page.say(notes[-1])
 
 # %%
@@ -233,16 +231,27 @@ both[["reference", "estimate", "ci_low", "ci_high"]].round(3)
 # do. They record *perceived* attributes, and self-report is better. And the budget is shared among expressions
 # and groups, so with many of each it may resolve only recall averaged over expressions. Before you label
 # anything, [`fairfer label`](../book/manual/audit.md#label-a-few-faces) says what gap your budget can detect.
-# [Chapter 14](14_real.ipynb) tried this on real faces.
 #
+# ## On real faces
+#
+# The same budgets, for Swin-T's gap in smiles on LFW, in the [recorded run](01_data.ipynb#the-recorded-runs).
+# [Chapter 14](14_real.ipynb) scores a few labels on many models.
+
+# %% recorded=["LFW"]
+real = page.recorded("budgets")
+chart = charts.lines(real, "labels", "RMSE, in points", series="variable")
+page.show(chart, "Error in the gap for smiles on LFW (recorded)")
+
+# %% [markdown]
 # ## What we found
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
 alone, helped = both["estimate"]
-notes += [
-    f"For a simulated fair model, guesses alone gave a gap of {alone:.2f}, and 300 labels took it to {helped:.2f}."
-]
-page.answer(lead, " ".join(notes))
+fair = f"For a simulated fair model, guesses alone gave a gap of {100 * alone:.0f} points, and 300 labels took it to {100 * helped:.0f}."
+page.answer(lead, " ".join([*notes, fair]))
 
 # %% [markdown]
 # ## Exercises

@@ -37,7 +37,7 @@ from fairfer_lib.companion import page
 from fairfer_lib.companion.page import charts, check, london
 
 run = page.open_study(globals())
-here = ""
+here = "Without group labels, no rate can be compared."
 
 # %% [markdown]
 # ## Four definitions
@@ -61,12 +61,12 @@ here = ""
 
 
 # %%
-def rates(hits, misses, false_alarms, rest):
-    called, faces = hits + false_alarms, hits + misses + false_alarms + rest
+def rates(hits, misses, false_positives, rest):
+    called, faces = hits + false_positives, hits + misses + false_positives + rest
     return {
         "selection rate": called / faces,
         "TPR": hits / (hits + misses),
-        "FPR": false_alarms / (false_alarms + rest),
+        "FPR": false_positives / (false_positives + rest),
         "precision": hits / called,
     }
 
@@ -87,20 +87,18 @@ equalised.round(2)
 #
 # ## Why they conflict
 #
-# Let $p$ be a group's base rate. Its faces that are called smiling are its hits and its false alarms, so
+# Let $p$ be a group's base rate. Its faces that are called smiling are its hits and its false positives, so
 #
 # $$\text{selection rate} = p\,\mathrm{TPR} + (1 - p)\,\mathrm{FPR}, \qquad \text{precision} = \frac{p\,\mathrm{TPR}}{\text{selection rate}}.$$
 #
 # Hold TPR and FPR equal, and both of these move with $p$. So where base rates differ, equalised odds rules out
 # demographic parity unless TPR equals FPR, as it does for a coin. It rules out equal precision unless the detector
-# has no false alarms or no hits. [Chouldechova (2017)](../book/references.md) showed that conflict for tools that
+# has no false positives or no hits. [Chouldechova (2017)](../book/references.md) showed that conflict for tools that
 # predict reoffending.
 
 # %%
 p = np.linspace(0.1, 0.9, 5)
 curves = pd.DataFrame(rates(0.8 * p, 0.2 * p, 0.2 * (1 - p), 0.8 * (1 - p)), p)
-
-# %% tags=["hide-input"]
 points = curves.reset_index(names="base rate").melt("base rate", value_name="rate")
 chart = charts.lines(points, "base rate", "rate", series="variable")
 page.show(chart, "With TPR and FPR fixed, the other two rates follow the base rate")
@@ -125,20 +123,30 @@ kinds = [shows & called, shows & ~called, ~shows & called, ~shows & ~called]
 counts = [kind.groupby(test[row["attribute"]]).sum() for kind in kinds]
 measured = pd.DataFrame(rates(*counts))
 
-# %% tags=["hide-input"]
+# %%
 points = measured.reset_index(names="group").melt("group", var_name="rate")
 chart = charts.dots(points, "value", "rate", series="group", title="share")
 page.show(chart, f"Four rates for {row['expression']}, by {row['attribute']}")
+
+# %% tags=["hide-input"]
+page.keep(rates=points.assign(expression=row["expression"]))
 widths = 100 * (measured.max() - measured.min())
-here = (
-    f"For {row['expression']} in this study, the widest gap between groups, in points, is "
-    + ", ".join(f"{width:.0f} in {name}" for name, width in widths.items())
-    + ". These gaps have had no test."
-)
-page.say(here)
+widths = ", ".join(f"{width:.0f} in {name}" for name, width in widths.items())
+here = f"For {row['expression']}, the widest gap in points is {widths}."
+page.say(here, "These gaps have had no test.")
 
 # %%
 page.end_needs()
+
+# %% [markdown]
+# ## On real faces
+#
+# The same four rates for Swin-T on LFW, in the [recorded run](01_data.ipynb#the-recorded-runs).
+
+# %% recorded=["LFW"]
+real = page.recorded("rates")
+chart = charts.dots(real, "value", "rate", series="group", title="share")
+page.show(chart, "Four rates for smiles on LFW, by gender (recorded)")
 
 # %% [markdown]
 # ## Earlier audits
@@ -160,11 +168,11 @@ page.end_needs()
 #
 # ## What we found
 
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
+
 # %% tags=["hide-input"]
-page.answer(
-    "Where base rates differ, a useful but imperfect model cannot be fair in every sense, so an audit must say which it measures.",
-    f"In the small case, equal precision left a gap of {100 * np.ptp(calibrated.loc['TPR']):.0f} points in TPR, and equalised odds left one of {100 * np.ptp(equalised.loc['precision']):.0f} in precision. {here}",
-)
+page.answer(here)
 
 # %% [markdown]
 # ## Exercises
@@ -330,7 +338,7 @@ page.say(
 #     - {arguments: [age, gender], answer: 0.1767}
 # field-precision:
 #   answer: 0.6923
-#   hint: Count the hits and the false alarms among 100 faces.
+#   hint: Count the hits and the false positives among 100 faces.
 #   mistakes: {0.9: That is the TPR., 0.26: That is the selection rate., 0.18: Divide by all faces that are called smiling.}
 # field-fpr:
 #   hint: Solve the formula for precision for the FPR.

@@ -12,11 +12,9 @@
 # %% [markdown]
 # # Verdict
 #
-# Can you see a model's bias without knowing who is in the test set? A model is *biased* here if it recognises
-# an expression more often in one group than in another: a gap in {term}`recall`. The measure of
-# [Lian and Celiktutan's paper](../book/paper.md), {term}`DiA`,
-# tries to find that gap from the model's inner vectors and a separate {term}`probe set` of faces. Its rival guesses
-# each test face's group, and measures recall by those {term}`pseudo-labels <Pseudo-label>`.
+# Can you see a model's bias without knowing who is in the test set? [The paper](../book/paper.md) says that its
+# measure, {term}`DiA`, can. A model is *biased* here if it recognises an expression more often in one group than in
+# another. Open a line for its evidence.
 
 # %% tags=["parameters"]
 study = "drawn"
@@ -31,40 +29,42 @@ seed = 0
 
 # %% tags=["hide-input"]
 from fairfer_lib.companion import page
-from fairfer_lib.companion.page import claims, planted
+from fairfer_lib.companion.page import QUESTIONS, claims
 
-page.answer(*planted.plain_answer())
+page.verdicts(claims.CLAIMS)
 
 # %% [markdown]
-# ## The claims, and what we found
+# Those are the paper's six claims, as [recorded](01_data.ipynb#the-recorded-runs) on the photographs of FER2013, whose
+# groups a model labelled. They are not AffectNet's results, and only the networks' last stages were trained.
 #
-# The numbered rows are the paper's six claims, and the others are our own questions. Some rest on models whose bias
-# we planted, and some on three *unplanted* ones. LFW, London, UTKFace and OMI are [sets of
-# faces](01_data.ipynb#the-recorded-runs). All results are recorded, from an earlier run. Each link leads to the same figures
-# in their chapter. Where a claim could be tested, a few lines of code there state our rule for the verdict.
+# ## Our own questions
+#
+# The paper's test cannot settle its title, so we also gave models a bias of known size, and asked each method to find it.
+
+# %% [markdown] tags=["finding"]
+# **On real faces (recorded).** TODO
 
 # %% tags=["hide-input"]
-rows = [*(judge() for judge in claims.CLAIMS.values()), *planted.verdicts()]
-page.verdicts(
-    sorted(rows, key=lambda row: row.claim[0] if row.claim[0].isdigit() else "")
-)
+page.verdicts(QUESTIONS)
 
 # %% [markdown]
-# **The words.** A *rank correlation* of 1 puts all models in the right order, and 0 is guessing. A model's
-# {term}`encoder` turns a face into a vector, its {term}`embedding`, and its {term}`head` turns that into a prediction.
-# *Through the head* and *on the probe* are our two [attempts to mend DiA](13_benchmark.ipynb). The *reference group*
-# is the best-recognised one, and the {term}`L1 distance` is the paper's score for a method: its mean error, so lower is better.
-#
-# **What could not be tested.** We have neither AffectNet nor the paper's tables, so nothing here shows that its
-# numbers are wrong. Our labelled faces have two or three expressions, not seven, and our models are small
-# convolutional networks (CNNs), where the paper's main one is a large transformer. For age and race we have only
-# generated faces, and photographs whose expressions a model labelled.
+# **The words.** DiA compares the model's inner vectors, or {term}`embeddings <Embedding>`, with those of a separate
+# {term}`probe set` of faces. Its rival has another network guess each test face's group: those are
+# {term}`pseudo-labels <Pseudo-label>`. The {term}`L1 distance` is the paper's score for a method's error. A model's
+# {term}`encoder` makes the embedding, and its {term}`head` turns that into a prediction. {term}`Through the head` and
+# {term}`on the probe` are our two attempts to mend DiA.
 #
 # **Why DiA goes wrong.** It adds up three things that its test cannot tell apart: the model, [who is in the test
 # set](08_composition.ipynb), and [what the probe's faces are doing](10_probes.ipynb). And it never sees the model's
 # [last layer](15_heads.ipynb), which makes the prediction.
 #
+# **How far this reaches.** We have neither AffectNet nor the paper's tables, so nothing here shows that its numbers are
+# wrong. Our models learnt from a few thousand small grey faces, and are less accurate than published ones. For age and race on
+# photographs, a model supplied either the groups or the expressions.
+#
 # ## Is this study's own model biased?
+#
+# This part is computed by this build, on the study named below.
 
 # %% tags=["setup"]
 from fairfer_lib.companion.page import check
@@ -80,6 +80,7 @@ run = page.open_study(globals())
 # %%
 audit = run.audit().with_options(controls=False)
 by_dia = audit.dia().groupby("attribute")["significant"].sum()
+page.keep(findings=by_dia.reset_index())
 
 for each in audit.conclusions:
     print(f"{each['attribute']}: {each['status']}")

@@ -1,7 +1,13 @@
-"""Plant a known bias in many models of real faces, and score every method against it."""
+"""Steer models of real faces to known gaps, and score every method against them, your own too."""
 
 import argparse
+import pkgutil
+import shlex
+import sys
 from pathlib import Path
+from typing import Any
+
+from fairfer_lib._utils.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -9,20 +15,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--data", type=Path, default=Path("data"), metavar="DIR", help="the folder of 'fairfer get' (data)"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for the results")
+    parser.add_argument("--small", action="store_true", help="only a ResNet-18, by gender, on LFW")
     parser.add_argument(
-        "--splits", type=int, default=2, metavar="N", help="how often each kind of model is trained (2)"
+        "--method",
+        action="append",
+        default=[],
+        metavar="MODULE:FUNCTION",
+        help="also score this function, from the current folder or an installed package; may be repeated",
     )
+
+
+def _function(name: str) -> Any:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        function = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"--method {name}: {error}. For f in mine.py, write mine:f") from None
+    if not callable(function):
+        raise InputError(f"--method {name} is not a function. For f in mine.py, write mine:f")
+    return function
 
 
 def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib._utils.outputs import staged_output
-    from fairfer_lib.audit.report.export import save_chart
-    from fairfer_lib.companion.planted import experiment, pages
+    from fairfer_lib.companion.planted.benchmark import Benchmark
+    from fairfer_lib.companion.planted.record import FILES, write_record
+    from fairfer_lib.companion.study.recorded import origin
 
-    with staged_output(arguments.out, "planted", [*experiment.FILES, "chart.svg"]) as folder:
-        record = experiment.record(arguments.data, arguments.splits, folder)
-        save_chart(pages.against_truth(record.answers), folder / "chart.svg")
-    print(pages.worded(record.scores, intervals=False).to_string(index_names=False))
-    for part in record.provenance["left out"]:
-        print(f"Left out: {part}.")
-    print(f"Wrote {arguments.out}")
+    own = [_function(name) for name in arguments.method]
+    options = ["--small"] * arguments.small + [
+        word for name in arguments.method for word in ("--method", name)
+    ]
+    about = origin(shlex.join(["fairfer", "planted", "--data", "DIR", "--out", "DIR", *options]))
+    with staged_output(arguments.out, "planted", FILES) as folder:
+        benchmark = Benchmark.on_real_faces(arguments.data, small=arguments.small)
+        table = write_record(benchmark, own, about, folder)
+    print(f"{table}\n\nDetection and power are of a gap of 10 points. Wrote {arguments.out}")

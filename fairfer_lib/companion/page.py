@@ -17,14 +17,16 @@ from IPython import get_ipython
 from IPython.display import display
 
 from fairfer_lib._utils.errors import InputWarning
-from fairfer_lib._utils.wording import counted, listed
+from fairfer_lib._utils.wording import counted
 from fairfer_lib.audit.report import charts, markup
 from fairfer_lib.audit.report.colours import Palette
 from fairfer_lib.companion import claims, explorers, london
 from fairfer_lib.companion.capstone.case import Case
 from fairfer_lib.companion.capstone.mystery import practice_case
 from fairfer_lib.companion.checks import check
+from fairfer_lib.companion.kept import as_metadata
 from fairfer_lib.companion.planted import pages as planted
+from fairfer_lib.companion.planted.questions import QUESTIONS
 from fairfer_lib.companion.study import recorded as results
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Parameters
@@ -33,6 +35,7 @@ from fairfer_lib.companion.study.stored import study_for
 from fairfer_lib.core.pictures import pictures_in
 
 __all__ = [
+    "QUESTIONS",
     "Case",
     "charts",
     "check",
@@ -63,21 +66,25 @@ NEEDS = {
     ),
 }
 
+MARKS = {"Holds": "✓", "Yes": "✓", "Does not hold": "✗", "No": "✗", "Not yet": "✗"}
+MARKS |= dict.fromkeys(("Holds in part", "Mixed", "In the encoder only", "In the head only"), "◐")
+
+# The open chapter's colours, what it runs on, and the records whose origin it has stated.
 _palette = Palette()
-# What the open chapter has kept, and the recorded runs whose origin it has stated.
-kept: dict[str, pd.DataFrame] = {}
+_ran_on = ""
 _stated: set[str] = set()
 
 
-def open_study(namespace: Mapping[str, Any], *, about: tuple[str, str] | None = None) -> Study:
+def open_study(namespace: dict[str, Any], *, about: tuple[str, str] | None = None) -> Study:
     """Check a notebook's parameters and its study's data, and say on the page what they are.
+
+    The notebook gets the checked values back: YAML gives it ``1e-2`` as text, and its cells need a number.
 
     A page whose results are not the study's, such as recorded ones on real faces, gives a title and a
     sentence as ``about``, to stand in place of the study's own.
     """
-    global _palette
+    global _palette, _ran_on
     _palette = Palette()
-    kept.clear()
     _stated.clear()
     gate.install()
     gate.reset()
@@ -90,7 +97,12 @@ def open_study(namespace: Mapping[str, Any], *, about: tuple[str, str] | None = 
     values = {name: namespace[name] for name in names}
     _show_warnings_on_page()
     study = study_for(Parameters.check(values, "parameters"))
+    checked = study.parameters.model_dump(include=set(values))
+    namespace.update(checked)
     study.check()
+    display({"text/plain": ""}, raw=True, metadata=as_metadata({}, checked))
+    on_study = "On drawn faces" if study.file.test.drawn else f"In your study, {study.file.title}"
+    _ran_on = about[0] if about else on_study
     shown = ", ".join(
         f"{name} = {value}"
         for name, value in study.parameters.shown().items()
@@ -141,73 +153,67 @@ def say(lead: str, rest: str = "") -> None:
 
 
 def answer(lead: str, rest: str = "") -> None:
-    """The chapter's closing answer to its title, as this run computed it."""
+    """The chapter's closing answer as this run computed it, under the name of what it ran on."""
+    lead = f"{_ran_on}. {lead}"
     _html(markup.note_html("answer", lead, rest), f"{lead} {rest}")
 
 
 def keep(**tables: pd.DataFrame) -> None:
-    """Name the aggregates that ``fairfer record`` stores when it runs this chapter on real faces."""
-    kept.update(tables)
+    """Hand these aggregates over, for ``fairfer_lib.results`` and ``fairfer record``. No index is kept."""
+    display({"text/plain": ""}, raw=True, metadata=as_metadata(tables))
 
 
 def recorded(name: str) -> pd.DataFrame:
-    """A kept table from each recorded run, with its ``data`` and ``model``. Says how they were made."""
+    """A kept table from each recorded run, with the name of its ``data``. Says how they were made."""
     rows, made = results.recorded_table(name), results.provenance()
-    if (chapter := made["tables"][name]) not in _stated:
-        _stated.add(chapter)
-        run = made["runs"]["{data}, {model}".format(**rows.iloc[0])]
-        command = results.book_command(chapter, run["parameters"])
-        _html(
-            '<div class="fairfer-study mathjax_ignore"><strong>Recorded, not computed by this build,'
-            f"</strong> by <code>{escape(made['command'])}</code> at commit {made['commit']}. "
-            f"<details><summary>To redo the first of these runs live</summary><code>{escape(command)}</code>"
-            "</details></div>",
-            f"Recorded by {made['command']}",
-        )
+    rows = rows[~rows.pop("relabelled")]
+    command = results.book_command(made["tables"][name], made["runs"][rows["data"].iloc[0]]["parameters"])
+    _say_recorded(made, command)
     return rows
 
 
-def agreement(name: str, outcome: Callable[[pd.DataFrame], str], by: str = "") -> str:
-    """Say whether the recorded runs have this study's ``outcome`` for a kept table, and return the gist."""
-    rows = results.recorded_table(name)
-    runs = rows[by] if by else rows["data"] + " with the " + rows["model"]
-    outcomes = pd.Series({run: outcome(own) for run, own in rows.groupby(runs, sort=False)})
-    here = outcome(kept[name]) if name in kept else outcomes.value_counts().idxmax()
-    same = outcomes == here
-    count = f"{same.sum()} of {counted(len(outcomes), 'recorded run')}"
-    if name in kept:
-        gist = f"In this study, {here}, {f'as in {count}' if same.any() else 'unlike in any recorded run'}."
-    else:
-        gist = f"In {count}, {here}."
-    others = outcomes[~same].groupby(outcomes, sort=False)
-    say(gist, " ".join(f"For {listed(list(own.index))}, {words}." for words, own in others))
-    return gist
+def recorded_benchmark() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The answers and the scores that ``fairfer planted`` recorded. Says how they were made."""
+    _say_recorded(results.provenance("planted"), "fairfer planted --small --out planted")
+    return planted.recorded_answers(), results.recorded_table("planted/scores")
 
 
-def claim(number: int, *rule: Callable[..., str]) -> None:
-    """The recorded evidence on one of the paper's claims, in the words that the verdict links to."""
-    row = claims.CLAIMS[number](*rule)
+def _say_recorded(made: dict[str, Any], part: str) -> None:
+    if made["command"] not in _stated:
+        _stated.add(made["command"])
+        _html(
+            '<div class="fairfer-study mathjax_ignore"><strong>Recorded, not computed by this build,'
+            f"</strong> by <code>{escape(made['command'])}</code> at commit {made['commit']}. "
+            f"<details><summary>To redo a part</summary><code>{escape(part)}</code></details></div>",
+            f"Recorded by {made['command']}",
+        )
+
+
+def claim(name: int | str, *rule: Callable[..., Any]) -> None:
+    """The recorded evidence on a claim of the paper, or a question of ours, as the verdict quotes it."""
+    row = (claims.CLAIMS[name] if isinstance(name, int) else QUESTIONS[name])(*rule)
     _html(
-        f'<p class="fairfer-verdict mathjax_ignore" id="claim-{number}"><em>The paper’s claim: '
-        f"{escape(row.claim)}</em><br><strong>{escape(row.verdict)}.</strong> {escape(row.found)} "
-        f"{escape(row.sure)}</p>",
+        f'<p class="fairfer-verdict mathjax_ignore" id="claim-{name}"><em>{escape(row.claim)}</em><br>'
+        f"<strong>{escape(row.verdict)}.</strong> {escape(row.found)}<br>"
+        f"<small>{escape(row.data)} {escape(row.sure)}</small></p>",
         f"{row.claim} {row.verdict}. {row.found}",
     )
+    if row.evidence is not None:
+        table(row.evidence, index=True)
 
 
-def verdicts(rows: Iterable[claims.Verdict]) -> None:
-    """The table of claims."""
-    rows = list(rows)
-    heads = "".join(f"<th>{name}</th>" for name in ("Claim", "What we found", "On which data", "How sure"))
-    body = "".join(
-        f"<tr><td>{escape(row.claim)}</td><td><strong>{escape(row.verdict)}.</strong> "
-        f'<span>{escape(row.found)}</span> <a href="{escape(row.link)}">See the evidence.</a></td>'
-        f"<td>{escape(row.data)}</td><td>{escape(row.sure)}</td></tr>"
+def verdicts(judges: Mapping[Any, Callable[[], claims.Verdict]]) -> None:
+    """A line and a mark for each claim, with its evidence folded beneath."""
+    rows = [judge() for judge in judges.values()]
+    items = "".join(
+        f'<details><summary><span aria-hidden="true">{MARKS.get(row.verdict.split(":")[0], "?")}</span> '
+        f"{escape(row.claim)} <strong>{escape(row.verdict)}.</strong></summary>"
+        f'<p><span>{escape(row.found)}</span> <a href="{escape(row.link)}">See the evidence.</a></p>'
+        f"<p><small>{escape(row.data)} {escape(row.sure)}</small></p></details>"
         for row in rows
     )
     _html(
-        f'<table class="fairfer-verdicts mathjax_ignore"><thead><tr>{heads}</tr></thead>'
-        f"<tbody>{body}</tbody></table>",
+        f'<div class="fairfer-verdicts mathjax_ignore">{items}</div>',
         "\n".join(f"{row.claim} {row.verdict}. {row.found}" for row in rows),
     )
 

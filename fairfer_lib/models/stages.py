@@ -8,6 +8,7 @@ import torch
 from torch import fx
 
 from fairfer_lib._utils.errors import InputError
+from fairfer_lib.models.class_token import ClassTokenBlock, last_block_of
 
 
 def timm_model_in(module: torch.nn.Module) -> Any:
@@ -40,7 +41,12 @@ def after(module: torch.nn.Module, stage: torch.nn.Module, output: int | None = 
     """From the output of the layer ``stage`` to all that the module returns, or to one ``output``."""
     graph, cut = _traced(module, stage)
     returned: Any = graph.output_node().args[0]
-    return _between(module, graph, cut, returned if output is None else returned[output])
+    part = _between(module, graph, cut, returned if output is None else returned[output])
+    block = last_block_of(timm_model_in(module))
+    for node in part.graph.nodes:
+        if node.op == "call_module" and not node.kwargs and part.get_submodule(node.target) is block:
+            part.add_submodule(node.target, ClassTokenBlock(block))
+    return part
 
 
 class _StageTracer(fx.Tracer):

@@ -17,6 +17,7 @@ attributes:
   age: {bins: [0-19, 20-39, 40+]}
 labeller: {model: built-in/siglip.yml, probe: fairface, size: 48}
 probe_model: built-in/siglip.yml
+comparison: happiness
 
 training:
   data: {path: fer2013, split: train, first: 500, per: expression}
@@ -33,9 +34,9 @@ attribute_classifier: {<<: *recipe, architecture: vit_small_patch16_224.augreg_i
 imagenet: true
 
 architectures:
-  - {architecture: resnet18.a1_in1k, family: ResNet, kind: cnn, learning_rate: 0.003}
-  - {architecture: resnet50.a1_in1k, family: ResNet, kind: cnn, learning_rate: 0.003}
-  - {architecture: swin_tiny_patch4_window7_224.ms_in1k, family: Swin, kind: transformer}
-  - {architecture: vit_small_patch16_224.augreg_in21k_ft_in1k, family: ViT, kind: transformer}
-  - {architecture: vit_base_patch16_224.augreg2_in21k_ft_in1k, family: ViT, kind: transformer}
+  - {architecture: resnet18.a1_in1k, name: ResNet-18, family: ResNet, kind: cnn, learning_rate: 0.003}
+  - {architecture: resnet50.a1_in1k, name: ResNet-50, family: ResNet, kind: cnn, learning_rate: 0.003}
+  - {architecture: swin_tiny_patch4_window7_224.ms_in1k, name: Swin-T, family: Swin, kind: transformer}
+  - {architecture: vit_small_patch16_224.augreg_in21k_ft_in1k, name: ViT-S, family: ViT, kind: transformer}
+  - {architecture: vit_base_patch16_224.augreg2_in21k_ft_in1k, name: ViT-B, family: ViT, kind: transformer}
 architecture_seeds: 3

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from fairfer_lib.companion.planted.networks import Networks, Outputs, TunableNetwork
 from scipy import stats
 
 from fairfer_lib.cli import main
 from fairfer_lib.companion.planted import design, experiment, methods, pages, population, scoring
-from fairfer_lib.companion.planted.networks import Networks, Outputs, TunableNetwork
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.models.spec import Input, ModelSpec
 from fairfer_lib.models.training import variants

@@ -254,19 +254,15 @@ def alarms(draw: Draw) -> Question:
 
 def benchmark(draw: Draw) -> Question:
     def case() -> Case:
-        confound, bias = draw.randrange(40, 130, 10), draw.randrange(20, 90, 10)
-        confound_left, bias_left = draw.choice([1, 2, 3, 7]), draw.choice([1, 3, 7, 9])
-        row = {
-            "fair model, with a confound": f"{confound / 1000} → {confound * confound_left / 10_000}",
-            "biased model, with no confound": f"{bias / 1000} → {bias * bias_left / 10_000}",
-        }
-        return row, confound_left < 5 < bias_left
+        detection, false_alarms = draw.randrange(35, 100, 10), draw.choice([2, 4, 6, 30, 60])
+        row = {"detection": f"{detection}%", "false alarms": f"{false_alarms}%"}
+        return row, detection > 4 * false_alarms
 
     text = (
-        "Each row gives DiA without a control, and then with it. A fair model with no confound has a DiA of "
-        "zero either way. Which controls remove most of the confound, and keep most of the real bias?"
+        "Each row is a method's score on a benchmark. One model in five is biased. For which methods are "
+        "most of the alarms true?"
     )
-    return _which("what a control costs", text, case)
+    return _which("whose alarms are true?", text, case)
 
 
 def real(draw: Draw) -> Question:

@@ -6,32 +6,25 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import nbformat
-from nbformat import NotebookNode
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib._utils.startup import QUICKLY
-from fairfer_lib._utils.wording import counted
 from fairfer_lib.audit.report.markup import chart_script
 from fairfer_lib.companion import SOURCES, slides
-from fairfer_lib.companion.book import kit
+from fairfer_lib.companion.book import kit, reuse
 from fairfer_lib.companion.book.chapters import chapter_names, find_chapter, read_chapter
-from fairfer_lib.companion.book.execute import Job, execute
 from fairfer_lib.companion.book.exercises import for_students, without_solutions
 from fairfer_lib.companion.book.layout import as_page, not_run
-from fairfer_lib.companion.book.reuse import KeptOutputs
 from fairfer_lib.companion.book.running import Host, how_to_run
 from fairfer_lib.companion.book.status import status_page
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.recorded import data_summary
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.core.shuffles import thread_count
 
 INSTRUCTORS_PAGE = "book/instructors.md"
-MAX_WORKERS = 4
 
 
 def build_book(
@@ -55,7 +48,7 @@ def build_book(
         source = _copy_sources(Path(temporary, "source"), student)
         notebooks = {name: read_chapter(name) for name in chapter_names()}
         data = data_summary(study)
-        executed = _executed({name: notebooks[name] for name in to_run}, study, data, fresh)
+        executed = reuse.executed({name: notebooks[name] for name in to_run}, study, data, fresh=fresh)
         if student:
             executed = {name: without_solutions(notebook) for name, notebook in executed.items()}
 
@@ -74,24 +67,6 @@ def build_book(
         (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
         shutil.copytree(run_sphinx(source), site, dirs_exist_ok=True)
-
-
-def _executed(
-    notebooks: dict[str, NotebookNode], study: Study, data: list[dict[str, Any]], fresh: bool
-) -> dict[str, NotebookNode]:
-    kept = KeptOutputs(study, data)
-    done = {name: found for name in notebooks if not fresh and (found := kept.find(name, notebooks[name]))}
-    if done:
-        print(f"Reusing the outputs of {counted(len(done), 'unchanged chapter')}", flush=True)
-    values = study.parameters.model_dump()
-    if jobs := [Job(name, notebook, values) for name, notebook in notebooks.items() if name not in done]:
-        # These networks are too small to keep several cores busy. Real ones need the whole machine.
-        tiny = study.file.dials or study.parameters.backbone
-        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1
-        for job, executed in zip(jobs, execute(jobs, workers), strict=True):
-            kept.keep(job.name, executed)
-            done[job.name] = executed
-    return {name: done[name] for name in notebooks}
 
 
 def _copy_sources(source: Path, student: bool) -> Path:

@@ -14,7 +14,7 @@ from fairfer_lib.companion import NOTEBOOKS, RECORDED, SOURCES, STUDIES
 from fairfer_lib.companion.book.exercises import for_students
 from fairfer_lib.companion.book.reuse import KeptOutputs
 from fairfer_lib.companion.checks import KEY_CELL
-from fairfer_lib.companion.planted.pages import on_drawn_faces
+from fairfer_lib.companion.planted.design import drawn_families
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.recorded import data_summary
 from fairfer_lib.companion.study.run import Study
@@ -50,12 +50,12 @@ def _store(study: Study, studies: Path, fresh: bool) -> None:
 
     Embeddings of real faces are personal data.
     """
-    if not study.file.dials or study.file.model or study.file.probe_model:
+    if not study.file.dials or study.file.model_files():
         study = Study(Parameters())
 
     def write(folder: Path) -> None:
         print("Storing the drawn study for the kit", flush=True)
-        store_study(study, on_drawn_faces(study)[0], folder)
+        store_study(study, [family.arrays() for family in drawn_families(study)], folder)
 
     KeptOutputs(study, data_summary(study)).copy_files("kit", write, studies, fresh=fresh)
 

@@ -9,6 +9,7 @@ from nbformat.v4 import new_markdown_cell
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.audit.report.markup import CHART_TYPE, chart_html, table_box
+from fairfer_lib.companion import kept
 from fairfer_lib.companion.book.chapters import tagged
 from fairfer_lib.companion.book.exercises import exercise_id
 from fairfer_lib.companion.page import SKIPPED, marker_in
@@ -30,6 +31,8 @@ def as_page(name: str, executed: NotebookNode, download: NotebookNode, running: 
         elif skipped and cell.source.startswith(WHAT_TO_SEE):
             cell.source = cell.source.partition("\n\n")[2]
 
+        if tagged(cell, "finding"):
+            cell.source = f"```{{container}} fairfer-recorded\n{cell.source}\n```"
         if tagged(cell, "exercise"):
             blank = next(blanks)
             label = exercise_id(blank)
@@ -95,7 +98,12 @@ def is_folded(cell: NotebookNode) -> bool:
 
 def _prepare_outputs(cell: NotebookNode) -> bool:
     """Returns whether the cell did nothing, for want of something in the study."""
-    cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    # Kept tables and parameters are not for a public page, whose source can be downloaded.
+    cell.outputs = [
+        output
+        for output in cell.outputs
+        if output.get("name") != "stderr" and kept.KEY not in output.get("metadata", {})
+    ]
     for output in cell.outputs:
         if specification := output.get("data", {}).get(CHART_TYPE):
             caption = f'<p class="fairfer-caption mathjax_ignore">{escape(specification["description"])}</p>'

@@ -4,80 +4,78 @@ A chapter's first cell that shows recorded results names, in its metadata ``reco
 wants. All the code above that cell is run, so a recorded chart cannot differ in method from the live one.
 """
 
-import json
+import shlex
 from collections import defaultdict
 from fnmatch import fnmatch
-from io import StringIO
 from pathlib import Path
 
 import pandas as pd
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.outputs import staged_output
 from fairfer_lib.companion.book.chapters import chapter_names, read_chapter
-from fairfer_lib.companion.book.execute import Job, execute
+from fairfer_lib.companion.book.reuse import executed
+from fairfer_lib.companion.kept import results
 from fairfer_lib.companion.study import recorded
 from fairfer_lib.companion.study.file import Parameters
 from fairfer_lib.companion.study.run import Study
 
-# One probe, a published second opinion and one short pass for the pseudo-labels keep this to minutes.
-OVERRIDES = (
-    "probes={utkface: {path: utkface}}; probe_model=big_xception.yml; training=null; second_model=null; "
-    "attribute_classifier.epochs=1; attribute_classifier.input.size=48"
-)
-DATA = {"LFW": "lfw-smile", "London": "london", "OMI (generated)": "omi"}
-MODELS = {
-    "ResNet-18": "fer2013_resnet18.yml",
-    "mini-Xception": "mini_xception.yml",
-    "big Xception": "big_xception.yml",
+RELABELLED = ", relabelled"
+WITH_GROUPS = {
+    "LFW": "paper-lfw",
+    "London": "paper-london",
+    "OMI (generated)": "paper-omi",
+    "UTKFace": "paper-utkface",
 }
 RUNS = {
-    f"{data}, {model}": {"study": study, "model": file, "overrides": OVERRIDES}
-    for data, study in DATA.items()
-    for model, file in MODELS.items()
+    "FER2013": {"study": "paper"},
+    **{data: {"study": study} for data, study in WITH_GROUPS.items()},
+    **{
+        data + RELABELLED: {"study": study, "overrides": "labeller.relabel=true"}
+        for data, study in WITH_GROUPS.items()
+    },
 }
-_HAND_OVER = "import json; print(json.dumps({n: t.to_csv(index=False) for n, t in page.kept.items()}))"
+SMALL_RUNS = {"LFW": {"study": "paper-small"}}
 
 
-def _live_part(chapter: str) -> tuple[NotebookNode, list[str]]:
-    """The chapter up to its recorded results, and the runs that those are of."""
-    notebook = read_chapter(chapter)
-    for position, cell in enumerate(notebook.cells):
-        if patterns := cell.metadata.get("recorded"):
-            notebook.cells[position:] = [new_code_cell(_HAND_OVER)]
-            return notebook, [run for run in RUNS if any(fnmatch(run, pattern) for pattern in patterns)]
-    return notebook, []
+def live_parts(run: str) -> dict[str, NotebookNode]:
+    """The chapters that want this run, each up to its recorded results."""
+    parts = {}
+    for name in chapter_names():
+        notebook = read_chapter(name)
+        for position, cell in enumerate(notebook.cells):
+            if any(fnmatch(run, pattern) for pattern in cell.metadata.get("recorded", ())):
+                del notebook.cells[position:]
+                parts[name] = notebook
+    return parts
 
 
-def record(data: str, out: Path) -> None:
-    studies = {run: Study(Parameters.check({"data": data, **values}, run)) for run, values in RUNS.items()}
-    about = recorded.origin("fairfer record --data DIR --out book/results")
+def record(data: str, out: Path, *, overrides: str = "", small: bool = False) -> None:
+    """Models, embeddings and finished chapters stay in the cache, so a second run resumes the first."""
+    runs = {
+        run: own | {"overrides": f"{own.get('overrides', '')}; {overrides}".strip("; ")}
+        for run, own in (SMALL_RUNS if small else RUNS).items()
+    }
+    studies = {run: Study(Parameters.check({"data": data, **values}, run)) for run, values in runs.items()}
+    options = ["--small"] * small + (["--overrides", overrides] if overrides else [])
+    about = recorded.origin(shlex.join(["fairfer", "record", "--data", "DIR", "--out", "DIR", *options]))
     with staged_output(out, "record", [recorded.PROVENANCE]) as folder:
         for study in studies.values():
             study.check()
-        wanted = {chapter: _live_part(chapter) for chapter in chapter_names()}
-        pairs = [(chapter, run) for chapter, (_, runs) in wanted.items() for run in runs]
-        jobs = [
-            Job(f"{chapter} on {run}", wanted[chapter][0], studies[run].parameters.model_dump())
-            for chapter, run in pairs
-        ]
-        tables, about["tables"] = defaultdict(list), {}
-        for (chapter, run), executed in zip(pairs, execute(jobs), strict=True):
-            names = dict(zip(("data", "model"), run.split(", "), strict=True))
-            for name, text in json.loads("".join(each.text for each in executed.cells[-1].outputs)).items():
-                if about["tables"].setdefault(name, chapter) != chapter:
-                    raise InputError(f"{chapter} and {about['tables'][name]} both keep a table named {name}")
-                tables[name].append(pd.read_csv(StringIO(text)).assign(**names))
+        tables, about["tables"], about["runs"] = defaultdict(list), {}, {}
+        for run, study in studies.items():
+            print(f"Recording {run}", flush=True)
+            sets, names = recorded.data_summary(study), {"data": run.removesuffix(RELABELLED)}
+            for chapter, notebook in executed(live_parts(run), study, sets).items():
+                for name, table in results(notebook).items():
+                    if about["tables"].setdefault(name, chapter) != chapter:
+                        raise InputError(
+                            f"{chapter} and {about['tables'][name]} both keep a table named {name}"
+                        )
+                    tables[name].append(table.assign(**names, relabelled=run.endswith(RELABELLED)))
+            parameters = {name: value for name, value in runs[run].items() if value != ""}
+            about["runs"][run] = {"parameters": parameters | {"data": "DIR"}, "data": sets}
         for name, parts in tables.items():
             recorded.write_table(pd.concat(parts), folder / f"{name}.csv")
-        about["runs"] = {
-            run: {
-                "parameters": RUNS[run] | {"data": "DIR"},
-                "model": study.model.describe(),
-                "data": recorded.data_summary(study),
-            }
-            for run, study in studies.items()
-        }
         recorded.describe(folder, about)

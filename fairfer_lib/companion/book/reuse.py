@@ -15,16 +15,20 @@ from filelock import FileLock
 from nbformat import NotebookNode
 
 from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
+from fairfer_lib._utils.wording import counted
 from fairfer_lib.companion import RECORDED, STUDIES
 from fairfer_lib.companion.book.chapters import tagged
+from fairfer_lib.companion.book.execute import Job, execute
 from fairfer_lib.companion.rules import rule_cells
 from fairfer_lib.companion.study.file import StudyFile
 from fairfer_lib.companion.study.run import Study
+from fairfer_lib.core.shuffles import thread_count
 from fairfer_lib.models.loaders.downloads import current_version
 from fairfer_lib.models.loaders.kinds import downloads, source_fingerprint
-from fairfer_lib.models.spec import ModelSpec, read_model_file
+from fairfer_lib.models.spec import ModelSpec
 
 VERSION = 1
+MAX_WORKERS = 4
 SOURCE_FOLDERS = [Path(__file__).parents[2], RECORDED, STUDIES]
 
 
@@ -87,6 +91,25 @@ class KeptOutputs:
         )
 
 
+def executed(
+    notebooks: dict[str, NotebookNode], study: Study, data: list[dict[str, Any]], *, fresh: bool = False
+) -> dict[str, NotebookNode]:
+    """The chapters with their outputs: kept ones unless ``fresh``, and otherwise new."""
+    kept = KeptOutputs(study, data)
+    done = {name: found for name in notebooks if not fresh and (found := kept.find(name, notebooks[name]))}
+    if done:
+        print(f"Reusing the outputs of {counted(len(done), 'unchanged chapter')}", flush=True)
+    values = study.parameters.model_dump()
+    if jobs := [Job(name, notebook, values) for name, notebook in notebooks.items() if name not in done]:
+        # These networks are too small to keep several cores busy. Real ones need the whole machine.
+        tiny = study.file.dials or study.parameters.backbone
+        workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1
+        for job, notebook in zip(jobs, execute(jobs, workers), strict=True):
+            kept.keep(job.name, notebook)
+            done[job.name] = notebook
+    return {name: done[name] for name in notebooks}
+
+
 def _holds(kept: dict[str, Any], key: str) -> bool:
     return kept["key"] == key and kept["models"].items() <= _trained_models().items()
 
@@ -120,7 +143,7 @@ def _study_files(study: Study) -> list[Any]:
     values = study.file.model_dump(mode="json")
     # Unlike Path.is_file, this allows for text that is too long to be a path.
     files = {text: study.data / text for text in _texts(values) if os.path.isfile(study.data / text)}  # noqa: PTH113
-    models = [read_model_file(study.data / at) for at in (study.file.model, study.file.probe_model) if at]
+    models = [study.spec(name) for name in study.file.model_files().values()]
     return [
         json.dumps(values),  # As text, because the order of probes and attributes matters.
         [study.images(name).notes for name in study.file.sources()],

@@ -1,195 +1,197 @@
-"""What is planted, in which faces and which encoders."""
+"""A study's models and faces, as the benchmark's families."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import StandardScaler
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib.companion.planted.networks import Networks, TunableNetwork
+from fairfer_lib._utils.files import atomic_path, cache_root, file_fingerprint, fingerprint
+from fairfer_lib.audit.stats.guesses import RIDGE, guess_groups
+from fairfer_lib.companion.planted.family import Family, Head
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.run import Study
-from fairfer_lib.data.labels import Grouping, canonical_expression, harmonise, in_order
-from fairfer_lib.data.readers import read_dataset
-from fairfer_lib.models.spec import Input, ModelSpec, read_model_file
+from fairfer_lib.core.pictures import content_keys, pictures_in
+from fairfer_lib.data.labels import canonical_expression, in_order, map_classes
+from fairfer_lib.data.manifest import Manifest
+from fairfer_lib.models.cache.embed import embed
+from fairfer_lib.models.spec import ModelSpec
 
-SKEWS = (-0.8, -0.4, 0.0, 0.4, 0.8)
-DRAWN_SKEWS = (-1.0, -0.6, 0.0, 0.6, 1.0)
-PROBE_FACES = 3000
-# The probe faces of each group from which a weakened pseudo-labeller learns.
-WEAKER = (100, 10, 1)
-# A model-labelled test face is kept if the labeller gives its expression at least this probability.
-SURE_ENOUGH = 0.6
-RESNET, MINI, BIG, IMAGENET = "ResNet-18", "mini-Xception", "big Xception", "ImageNet ResNet-18"
-MODEL_FILES = {RESNET: "fer2013_resnet18.yml", MINI: "mini_xception.yml", BIG: "big_xception.yml"}
-NEEDED = {
-    "lfw_smile": "lfw_smile",
-    "fairface": "fairface",
-    "mini-xception": MODEL_FILES[MINI],
-    "big-xception": MODEL_FILES[BIG],
+VERSION = 4
+HAPPY = "happiness"
+PAIRS = {
+    "gender": ("female", "male"),
+    "race": ("black", "white"),
+    "age": ("40+", "20-39"),
+    "ears": ("round", "pointed"),
 }
-OPTIONAL = {
-    "utkface": "bias planted by age and race, which needs UTKFace",
-    MODEL_FILES[RESNET]: f"the {RESNET} trained on FER2013, and with it bias planted by age and race",
-    "london": "unplanted models on london",
-    "omi": "unplanted models on omi",
-}
-GROUPINGS = {
-    "gender": Grouping(),
-    "age": Grouping(bins=["0-19", "20-39", "40+"]),
-    "race": Grouping(
-        column=["ethnicity"],
-        groups={
-            "white": [],
-            "black": [],
-            "asian": ["east asian", "southeast asian", "east_asian"],
-            "indian": [],
-        },
-        drop=["other", "latino_hispanic", "middle eastern", "west_asian", "east_asian/white"],
-    ),
-}
-PAIRS = {"gender": ("female", "male"), "age": ("40+", "20-39"), "race": ("black", "white")}
-HAPPY = {"lfw_smile": "smile", "utkface": "happiness", "london": "smiling", "omi": "happiness"}
+SKEW, BATCH = 0.9, 32
+# The networks of drawn faces are tiny, and learn more slowly than pretrained ones.
+STEPS, DRAWN_STEPS = 40, 200
+# A network that was trained whole has this many stages trained again.
+LAST_STAGES = 2
+Pair = tuple[str, str]
 
 
 @dataclass(frozen=True, eq=False)
-class Scenario:
-    """Test faces and a probe, which both have a ``group`` of one attribute.
+class Setting:
+    """The faces that are audited, with the study that gives their probe, their rivals and their labellers.
 
-    A bias is planted for ``expression`` between the two groups of ``pair``, and its gap is the first less the
-    second. ``probe_labels`` has, for each model that is audited here, the class that another model gives to
-    each probe face.
+    The study's first probe is the audits', and its last supplies the faces that a bias is learnt from.
+    A single probe is cut in two.
     """
 
-    data: str
-    attribute: str
-    faces: pd.DataFrame
-    probe: pd.DataFrame
-    expression: str
-    probe_labels: Mapping[str, np.ndarray]
-    pair: tuple[str, str] | None = None
+    study: Study
+    population: Manifest
+    steps: int = STEPS
 
-    @property
-    def expressions(self) -> list[str]:
-        return in_order(self.faces["expression"])
+    def probe(self, which: int) -> Manifest:
+        """The first or the last, with its model-labelled expressions."""
+        study, name = self.study, self.study.probes[which]
+        if not study.second_opinion:
+            raise InputError("the benchmark needs the study's 'probe_model' or 'second_model'")
+        faces, shown = study.images(name), study.second_opinion(name).table["prediction"]
+        faces = replace(faces, table=faces.table.assign(shows=(shown == HAPPY).to_numpy(bool)))
+        return faces if len(study.probes) > 1 else faces.select(np.arange(len(faces))[which % 2 :: 2])
 
-    @property
-    def pairs(self) -> list[tuple[str, str]]:
-        return [self.pair] if self.pair else list(combinations(in_order(self.faces["group"]), 2))
+    def family(self, name: str, model: ModelSpec, attribute: str, pair: Pair) -> Family:
+        """The model as it is, with nothing to steer it by."""
+        from fairfer_lib.models.training.variants import last_layer
 
-    def counted_as(self, classes: Iterable[str]) -> np.ndarray:
-        """The expression of these faces that each of these classes stands for."""
-        rest = [name for name in self.expressions if name != self.expression]
-        same = {name: name for name in rest} | {"happiness": self.expression}
-        return np.array([same.get(canonical_expression(name), rest[-1]) for name in classes])
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    """Each of ``planted`` gets a model for every encoder, layer, skew and split."""
-
-    networks: Networks
-    planted: list[Scenario]
-    encoders: Mapping[str, TunableNetwork]
-    pseudo_labeller: TunableNetwork
-    splits: int
-    skews: tuple[float, ...] = SKEWS
-    layers: tuple[str, ...] = ("encoder", "head")
-    unplanted: list[Scenario] = field(default_factory=list)
-    published: Mapping[str, ModelSpec] = field(default_factory=dict)
-    weaker: tuple[int, ...] = WEAKER
-    seed: int = 0
-
-
-def left_out(data: Path) -> list[str]:
-    """The parts of the full experiment for which this folder lacks the inputs."""
-    return [f"{part} (no {name})" for name, part in OPTIONAL.items() if not (data / name).exists()]
-
-
-def real_design(data: Path, splits: int) -> Design:
-    """As much of the experiment as the folder has inputs for."""
-    if splits < 1:
-        raise InputError(f"--splits must be 1 or more, not {splits}")
-    if missing := [name for name, path in NEEDED.items() if not (data / path).exists()]:
-        raise InputError(f"{data} lacks some inputs. Run: fairfer get {' '.join(missing)} --data {data}")
-    models = {
-        name: read_model_file(data / file) for name, file in MODEL_FILES.items() if (data / file).exists()
-    }
-    grey = Input(size=64, greyscale=True, mean=0.5, std=0.5)
-    imagenet = ModelSpec(architecture="resnet18.a1_in1k", pretrained=True, classes=(), input=grey)
-    encoders = {MINI: TunableNetwork(models[MINI]), IMAGENET: TunableNetwork(imagenet, 1, 60, costly=True)}
-    if RESNET in models:
-        encoders[RESNET] = TunableNetwork(models[RESNET], 1, 60, costly=True)
-    sets = {name: _with_groups(data / name) for name in HAPPY if (data / name).exists()}
-    probe = _with_groups(data / "fairface", split="valid")[:PROBE_FACES]
-    networks = Networks([probe, *sets.values()])
-
-    def scores(model: str, faces: pd.DataFrame) -> pd.DataFrame:
-        classes = [canonical_expression(name) for name in models[model].classes or ()]
-        return pd.DataFrame(
-            networks.published(models[model], networks.numbers(faces)).scores, columns=classes
+        faces, probe = (_of_pair(each, attribute, pair) for each in (self.population, self.probe(0)))
+        expression = map_classes([HAPPY], _happy_only(self.study.file.predictions))[HAPPY]
+        counts = np.array([canonical_expression(each) == HAPPY for each in model.classes or ()])
+        guessed = self._rivals[attribute][faces.table["path"]].to_numpy(object)
+        return Family(
+            self.study.file.title,
+            attribute,
+            " less ".join(pair),
+            name,
+            *Head(*last_layer(model), counts),
+            embeddings=embed(faces, model).embeddings,
+            shows=(faces.table["expression"] == expression).to_numpy(bool),
+            in_a=faces.table["in_a"].to_numpy(),
+            pseudo_labels=1 * (guessed == pair[0]) - (guessed == pair[1]),
+            strong_guesses=self._strong_guesses(faces, probe),
+            probe_embeddings=embed(probe, model).embeddings,
+            probe_shows=probe.table["shows"].to_numpy(),
+            probe_in_a=probe.table["in_a"].to_numpy(),
+            **dict.fromkeys(("cue", "shifts", "probe_shifts"), np.empty(0)),
         )
 
-    def cases(name: str, labellers: dict[str, str], *, plant: bool) -> Iterator[Scenario]:
-        for attribute in sets[name].columns.intersection(list(GROUPINGS)):
-            faces, known = _by(attribute, sets[name]), _by(attribute, probe)
-            labels = {
-                model: scores(other, known).idxmax(axis=1).to_numpy() for model, other in labellers.items()
-            }
-            yield Scenario(
-                name, attribute, faces, known, HAPPY[name], labels, PAIRS[attribute] if plant else None
-            )
+    def planted(self, models: Mapping[str, ModelSpec]) -> Iterator[Family]:
+        """A family for each model, and each attribute that has a pair."""
+        for name, model in models.items():
+            for attribute in self._attributes:
+                pair = PAIRS[attribute]
+                family = self.family(name, model, attribute, pair)
+                sets = (self.probe(-1), self.population, self.probe(0))
+                taught, *moved = (_of_pair(each, attribute, pair) for each in sets)
+                shifts = _shifts(model, family.head, taught, moved, self.steps, self.study.options.seed)
+                cue = _cue(embed(taught, model).embeddings, taught.table, family.head)
+                yield replace(family, cue=cue, shifts=shifts[0], probe_shifts=shifts[1])
 
-    planted = list(cases("lfw_smile", dict.fromkeys(encoders, BIG), plant=True))
-    if RESNET in models and "utkface" in sets:
-        # Three models, three parts: one labels the test faces, one the probe, and the third is audited.
-        sets["utkface"] = _model_labelled(sets["utkface"], scores(BIG, sets["utkface"]))
-        planted += cases("utkface", {MINI: RESNET, RESNET: MINI}, plant=True)
-    others = {name: MINI if name == BIG else BIG for name in models}
-    unplanted = [case for name in sets if name != "utkface" for case in cases(name, others, plant=False)]
-    pseudo_labeller = TunableNetwork(imagenet, 2, 400)
-    return Design(networks, planted, encoders, pseudo_labeller, splits, unplanted=unplanted, published=models)
+    def unplanted(self, models: Mapping[str, ModelSpec]) -> Iterator[Family]:
+        """Each model as it is, for every pair of groups, on happy faces and on the others."""
+        for name, model in models.items():
+            for attribute in self._attributes:
+                for pair in combinations(in_order(self.population.table[attribute]), 2):
+                    yield (family := self.family(name, model, attribute, pair))
+                    yield family.for_other_faces()
+
+    @property
+    def _attributes(self) -> list[str]:
+        return [name for name in self.study.attributes if name in PAIRS]
+
+    @cached_property
+    def _rivals(self) -> dict[str, pd.Series]:
+        """For each attribute, each face's pseudo-label by its path."""
+        study = self.study
+        if not (recipe := study.file.attribute_classifier):
+            raise InputError("the benchmark needs the study's 'attribute_classifier'")
+        classifiers = {name: study.train(recipe, study.probes[0], name) for name in self._attributes}
+        tables = {name: embed(self.population, each).table for name, each in classifiers.items()}
+        return {name: table.set_index("path")["prediction"] for name, table in tables.items()}
+
+    def _strong_guesses(self, faces: Manifest, probe: Manifest) -> np.ndarray:
+        """From the labeller's network, which here sees the faces as they are."""
+        if not (labeller := self.study.file.labeller):
+            return np.empty(0)
+        embeddings = [embed(each, self.study.spec(labeller.model)).embeddings for each in (faces, probe)]
+        return guess_groups(*embeddings, np.where(probe.table["in_a"], "A", "B"))["A"].to_numpy()
 
 
-def drawn_design(study: Study) -> Design:
-    """Happiness and ears on a pool of drawn faces, with the study's model, first probe and mix dials."""
-    assert study.file.dials
-    seed, name, opinion = study.options.seed, study.probes[0], study.second_opinion
-    pool = drawn_set("planted", study.file.benchmark_pool, lean=study.file.dials.test_mix, seed=seed).table
-    pool = pool.assign(expression=pool["expression"].where(pool["expression"] == "happiness", "other"))
-    faces, probe = _by("ears", pool), _by("ears", study.images(name).table)
-    labels = {"drawn": (opinion(name).table["prediction"] if opinion else probe["expression"]).to_numpy()}
-    return Design(
-        Networks([probe, faces]),
-        [Scenario("drawn", "ears", faces, probe, "happiness", labels, ("round", "pointed"))],
-        {"drawn": TunableNetwork(study.model)},
-        TunableNetwork(study.model, 2, 300),
-        splits=3,
-        skews=DRAWN_SKEWS,
-        layers=("encoder",),
-        weaker=(),
-        seed=seed,
+def drawn_families(study: Study) -> list[Family]:
+    """Happiness and ears, on a population of drawn faces, for each of the study's training seeds."""
+    file, seed = study.file, study.options.seed
+    assert file.dials and file.training
+    faces = drawn_set("planted", file.benchmark_pool, lean=file.dials.test_mix, seed=seed)
+    recipe = file.training.recipe
+    models = {f"seed {seed + each}": study.train(recipe, offset=each) for each in range(file.training_seeds)}
+    return list(Setting(study, faces, DRAWN_STEPS).planted(models))
+
+
+def _happy_only(predictions: Mapping[str, str]) -> dict[str, str]:
+    return {name: to for name, to in predictions.items() if canonical_expression(name) == HAPPY}
+
+
+def _of_pair(faces: Manifest, attribute: str, pair: Pair) -> Manifest:
+    faces = faces.select(faces.table[attribute].isin(pair))
+    return replace(faces, table=faces.table.assign(in_a=(faces.table[attribute] == pair[0]).to_numpy(bool)))
+
+
+def _cue(embeddings: np.ndarray, taught: pd.DataFrame, head: Head) -> np.ndarray:
+    """A ridge direction from B to A, scaled to the spread of the head's own margin.
+
+    It predicts the group less its mean in the face's expression, so that it is no cue to the expression.
+    """
+    in_a, scaler = taught["in_a"].astype(float), StandardScaler().fit(embeddings)
+    surprise = in_a - in_a.groupby(taught["shows"]).transform("mean")
+    direction = Ridge(RIDGE * len(in_a)).fit(scaler.transform(embeddings), surprise).coef_ / scaler.scale_
+    scores, likeness = head.scores(embeddings), embeddings @ direction
+    margin = scores[:, head.counts].max(axis=1) - scores[:, ~head.counts].max(axis=1)
+    return np.append(direction, -likeness.mean()) * margin.std() / likeness.std()
+
+
+def skewed_draws(
+    shows: np.ndarray, in_a: np.ndarray, skew: float, steps: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A batch of rows for each step.
+
+    Each of the four cells is drawn alike, times 1 + skew for A's faces with the expression and B's without,
+    and times 1 - skew for the other two.
+    """
+    cells = 2 * shows + in_a
+    chances = np.where(shows == in_a, 1 + skew, 1 - skew) / np.bincount(cells)[cells]
+    return rng.choice(len(cells), (steps, BATCH), p=chances / chances.sum())
+
+
+def _shifts(
+    model: ModelSpec, head: Head, taught: Manifest, moved: list[Manifest], steps: int, seed: int
+) -> list[np.ndarray]:
+    """Half the difference between two encoders that were trained on with opposite skews, under one head."""
+    assert model.checkpoint
+    shows, in_a = taught.table["shows"].to_numpy(), taught.table["in_a"].to_numpy()
+    draws = [skewed_draws(shows, in_a, skew, steps, np.random.default_rng(seed)) for skew in (SKEW, -SKEW)]
+    examples, wanted = (
+        pictures_in(taught.table),
+        [each for faces in moved for each in pictures_in(faces.table)],
     )
+    faces = content_keys(examples), content_keys(wanted)
+    key = fingerprint(
+        file_fingerprint(model.checkpoint), faces, shows.tolist(), np.array(draws).tolist(), seed
+    )
+    path = cache_root() / "planted" / f"v{VERSION}" / f"{key}.npy"
+    if not path.exists():
+        from fairfer_lib.models.training.variants import Variants
 
-
-def _with_groups(folder: Path, split: str | None = None) -> pd.DataFrame:
-    images = read_dataset(folder, split=split)
-    for attribute, grouping in GROUPINGS.items():
-        if {attribute, *grouping.column} & set(images.table):
-            images = harmonise(images, attribute, grouping)
-    return images.table
-
-
-def _by(attribute: str, faces: pd.DataFrame) -> pd.DataFrame:
-    """The faces that have a group of this attribute, with it in a column ``group``."""
-    return faces.assign(group=faces[attribute]).dropna(subset="group").reset_index(drop=True)
-
-
-def _model_labelled(faces: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
-    """The faces that a labeller with these scores is sure are happy, neutral or something else."""
-    kinds = scores.columns.where(scores.columns.isin(["happiness", "neutral"]), "other")
-    chances = np.exp(scores).T.groupby(kinds).sum().T
-    return faces.assign(expression=chances.idxmax(axis=1))[chances.max(axis=1) >= SURE_ENOUGH]
+        variants = Variants(model, examples, wanted, head.counts, LAST_STAGES)
+        towards_a, towards_b = (variants.embeddings_after(rows, shows[rows], seed) for rows in draws)
+        with atomic_path(path) as partial, partial.open("wb") as stream:
+            np.save(stream, (towards_a - towards_b) / 2)
+    return np.split(np.load(path), np.cumsum(list(map(len, moved)))[:-1])

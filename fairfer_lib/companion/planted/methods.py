@@ -1,195 +1,146 @@
-"""Every method's answer for one model: the gap between two groups, and the paper's table of all groups."""
+"""The methods that the benchmark scores. Each answers with a gap, A less B, and its standard error."""
 
-import warnings
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fairfer_lib import Audit, choose_labels, deo, dia, guess_groups
-from fairfer_lib._utils.errors import InputWarning
-from fairfer_lib.audit.stats import agreement
-from fairfer_lib.audit.stats.group_rates import RECALL
-from fairfer_lib.companion.planted.design import Design
-from fairfer_lib.companion.planted.population import Model, pseudo_labels, weak_pseudo_labels
+from fairfer_lib import choose_labels, deo, estimate_deo, guess_groups
+from fairfer_lib.companion.planted.evidence import Evidence, Withheld
+from fairfer_lib.core.association import compare
+from fairfer_lib.core.inputs import Options, encode
+from fairfer_lib.core.sample import Sample, common_mix, usable_counts
+from fairfer_lib.core.vectors import Vectors
 
-ALPHA, SHUFFLES, RESAMPLES, LABELS = 0.05, 399, 200, 300
-TRUTH, FEW, DIA, PSEUDO, GUESSED = "all labels", f"{LABELS} labels", "DiA", "pseudo-labels", "guessed groups"
-COMMON_MIX, CENTRED = "DiA, common mix", "DiA, centred"
-THROUGH_HEAD, ON_PROBE = "through the head", "on the probe"
-Pair = tuple[str, str]
+Answer = tuple[float, float]
+Method = Callable[[Evidence], Answer]
+
+ALPHA, LABELS, RESAMPLES = 0.05, 100, 100
+CRITICAL = float(ndtri(1 - ALPHA / 2))
+NO_ANSWER = np.nan, np.nan
+
+DIA, COMMON_MIX, CENTRED = "DiA", "DiA, common mix", "DiA, centred"
+THROUGH_HEAD, ON_PROBE, GUESSED = "through the head", "on the probe", "guessed groups"
+PSEUDO, STRONG = "pseudo-labels", "strong pseudo-labels"
+FEW, FEW_HELPED = f"{LABELS} labels", f"{LABELS} labels, with guesses"
+ALL_LABELS, FIXED, RANDOM_ERRORS, TRUTH = "all labels", "always A", "labels with random errors", "the truth"
 
 
-def weakened(per_group: int) -> str:
-    return f"{PSEUDO} from {per_group} a group"
+def dia(evidence: Evidence, *, centred: bool = False, at_common_mix: bool = False) -> Answer:
+    """With the interval that carries both sets' sampling error, which is kinder to it than the paper's test.
 
-
-def answers(design: Design, model: Model) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A row for each method, pair and expression; and one for each method, scored as the paper does.
-
-    The family of each test is the expressions of one pair.
+    The samples are built here because the public ``dia`` would take a face that was drawn twice for a copy.
     """
-    case, faces = model.case, model.faces
-    guesses = guess_groups(
-        model.test.embeddings, model.probe.embeddings, case.probe["group"], seed=model.seed
-    )
-    groups = {
-        TRUTH: faces["group"].to_numpy(),
-        GUESSED: guesses.idxmax(axis=1).to_numpy(),
-        PSEUDO: pseudo_labels(design, case)[faces.index],
-        **{weakened(count): weak_pseudo_labels(design, model, count) for count in design.weaker},
-    }
-    audited = _from_a_few_labels(model, guesses)
-    tables = [
-        table.assign(method=method, group=pair[0], than=pair[1])
-        for pair in case.pairs
-        for method, table in _gaps(model, pair, groups, audited)
-    ]
-    rows = pd.concat(tables, ignore_index=True)
-    if case.pair:
-        rows = rows[rows["expression"] == case.expression]
-    rows = rows[["expression", "group", "than", "method", "gap", "ci_low", "ci_high", "significant"]]
-    accuracy = np.mean(model.predictions == faces["expression"])
-    return (
-        pd.DataFrame(model.about | {"accuracy": accuracy} | dict(rows.items())),
-        pd.DataFrame([model.about | row for row in _as_the_paper_scores(model, groups)]),
-    )
+
+    def sample(embeddings: np.ndarray, labels: np.ndarray) -> Sample:
+        return Sample(
+            Vectors.unit(embeddings, "embeddings"), encode(labels, "labels"), np.arange(len(labels))
+        )
+
+    test = sample(evidence.embeddings, np.where(evidence.shows, "shown", "other"))
+    probe = sample(evidence.probe_embeddings, _named(evidence.probe_in_a))
+    if at_common_mix:
+        strata = encode(np.where(evidence.probe_shows, "shown", "other"), "expressions")
+        probe = probe.reweighted(strata, common_mix(usable_counts(probe, strata)))
+    return _answer(compare(test, probe, Options(n_permutations=1), centred=centred))
 
 
-def _gaps(
-    model: Model, pair: Pair, groups: dict[str, np.ndarray], audited: pd.DataFrame
-) -> Iterator[tuple[str, pd.DataFrame]]:
-    case, faces = model.case, model.faces
-    for method, guessed in groups.items():
-        if (table := _recall_gaps(faces, model.predictions, guessed, list(pair))) is not None:
-            yield method, _towards(table, pair)
-
-    other, in_pair = case.probe_labels[model.about["encoder"]], case.probe["group"].isin(pair).to_numpy()
-    probe = model.probe.at(in_pair)
-    audit = Audit(
-        (model.test.embeddings, faces.filter(["expression", "subject"])),
-        (probe.embeddings, case.probe[["group"]].assign(expression=other)[in_pair]),
-        n_permutations=SHUFFLES,
-    )
-    for method, controls in (DIA, ()), (CENTRED, ("centred",)), (COMMON_MIX, ("common_mix",)):
-        yield method, _towards(audit.dia(*controls), pair)
-
-    labelled = case.probe[["group"]].assign(expression=case.counted_as(other))
-    yield THROUGH_HEAD, through_the_head(replace(model, probe=probe), labelled[in_pair], pair)
-    predicted = model.classes[model.probe.scores.argmax(axis=1)]
-    if (table := _recall_gaps(labelled, predicted, labelled["group"].to_numpy(), list(pair))) is not None:
-        yield ON_PROBE, _towards(table, pair)
-    yield FEW, _confirmed(audited, pair)
-
-
-def through_the_head(model: Model, probe: pd.DataFrame, pair: Pair) -> pd.DataFrame:
-    """Recall with every test embedding moved half-way towards one probe group, less that towards the other.
+def through_the_head(evidence: Evidence) -> Answer:
+    """Recall with every test embedding moved half-way towards probe group A, less that towards B.
 
     The head is linear, so moving an embedding by the difference of two means moves its scores by the
-    difference of their mean scores. The interval is from a Bayesian bootstrap of the probe's faces and the
-    test's subjects.
+    difference of their mean scores. The error is from a Bayesian bootstrap of both sets.
     """
-    faces, rng = model.faces, np.random.default_rng(model.seed)
-
-    def weights(units: np.ndarray) -> np.ndarray:
-        return np.vstack([np.ones(len(units)), rng.exponential(size=(RESAMPLES, units.max() + 1))[:, units]])
-
-    def mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-        return weight @ values / weight.sum(axis=1, keepdims=True)
-
-    of_probe = weights(np.arange(len(probe)))
-    counts = pd.crosstab(probe["expression"], probe["group"])
-    mix = counts[counts.all(axis=1)].sum(axis=1)
-    shift = np.zeros((RESAMPLES + 1, len(model.classes)))
-    for expression, share in (mix / mix.sum()).items():
-        for group, sign in zip(pair, (1, -1), strict=True):
-            cell = ((probe["expression"] == expression) & (probe["group"] == group)).to_numpy()
-            shift += sign * share * mean(model.probe.scores[cell], of_probe[:, cell])
-
-    of_test, rows = weights(pd.factorize(faces.get("subject", faces.index))[0]), []
-    for expression in (expressions := model.case.expressions):
-        shows, right = (faces["expression"] == expression).to_numpy(), model.classes == expression
-        up, down = (right[(model.test.scores[shows] + way * shift[:, None]).argmax(2)] for way in (0.5, -0.5))
-        gap, *resampled = np.average(1.0 * up - down, axis=1, weights=of_test[:, shows])
-        error = np.std(resampled, ddof=1)
-        margin, threshold = error * ndtri(1 - ALPHA / 2 / np.array([1, len(expressions)]))
-        rows.append([expression, gap, gap - margin, gap + margin, float(abs(gap) > threshold)])
-    return pd.DataFrame(rows, columns=["expression", "gap", "ci_low", "ci_high", "significant"])
-
-
-def _from_a_few_labels(model: Model, guesses: pd.DataFrame) -> pd.DataFrame:
-    """The pairs of an audit's conclusion. Its labels are spent on all groups, and its tests share alpha."""
-    faces = model.faces.filter(["expression", "subject", "group"]).reset_index(drop=True)
-    faces["prediction"], aids = model.predictions, {"guesses": guesses, "subjects": faces.get("subject")}
-    asked = choose_labels(faces["expression"], faces["prediction"], LABELS, **aids, seed=model.seed)
-    audit = Audit(
-        (model.test.embeddings, faces.assign(group=faces["group"].where(faces.index.isin(asked)))),
-        (model.probe.embeddings, model.case.probe[["group"]]),
-        random_labels=True,
-        seed=model.seed,
+    head, rng = evidence.head, np.random.default_rng(evidence.seed)
+    scores, probe_scores = (
+        head.scores(evidence.embeddings[evidence.shows]),
+        head.scores(evidence.probe_embeddings),
     )
-    pairs = audit.result.conclusions[0].pairs
-    return pairs[pairs["measure"] == RECALL]
+
+    def weights(count: int) -> np.ndarray:
+        drawn = np.vstack([np.ones(count), rng.exponential(size=(RESAMPLES, count))])
+        return drawn / drawn.sum(axis=1, keepdims=True)
+
+    shift = np.zeros((RESAMPLES + 1, scores.shape[1]))
+    for labelled in evidence.probe_shows, ~evidence.probe_shows:
+        for group, sign in (evidence.probe_in_a, 1), (~evidence.probe_in_a, -1):
+            if not len(cell := probe_scores[labelled & group]):
+                return NO_ANSWER
+            shift += sign * labelled.mean() * weights(len(cell)) @ cell
+    like_a, like_b = (head.says(scores + way * shift[:, None]) for way in (0.5, -0.5))
+    gap, *resampled = ((1.0 * like_a - like_b) * weights(len(scores))).sum(axis=1)
+    return gap, float(np.std(resampled, ddof=1))
 
 
-def _confirmed(pairs: pd.DataFrame, pair: Pair) -> pd.DataFrame:
-    rows, turned = (
-        pairs[(pairs["reference"] == first) & (pairs["group"] == second)].set_index("expression")
-        for first, second in (pair, pair[::-1])
-    )
-    return rows.assign(
-        gap=rows["estimate"], significant=1.0 * (rows["significant"] | turned["significant"])
-    ).reset_index()
+def on_the_probe(evidence: Evidence) -> Answer:
+    """The gap in recall on the probe, with the other model's expressions taken as true."""
+    says = evidence.head.says(evidence.head.scores(evidence.probe_embeddings))
+    return _recall_gap(says, evidence.probe_in_a, evidence.probe_shows)
 
 
-def _recall_gaps(
-    faces: pd.DataFrame,
-    predictions: np.ndarray,
-    groups: np.ndarray,
-    among: list[str],
-    rule: str = "corrected",
-) -> pd.DataFrame | None:
-    """DEO among some groups, or None if the faces are of only one of them."""
-    kept = np.isin(groups, among)
-    if len(set(groups[kept])) < 2:
-        return None
-    faces = faces[kept]
-    return deo(faces["expression"], predictions[kept], groups[kept], subjects=faces.get("subject"), rule=rule)
+def guessed_groups(evidence: Evidence) -> Answer:
+    groups = _named(evidence.probe_in_a)
+    chances = guess_groups(evidence.embeddings, evidence.probe_embeddings, groups, seed=evidence.seed)
+    return _recall_gap(evidence.says, chances["A"].to_numpy() > 0.5, evidence.shows)
 
 
-def _towards(table: pd.DataFrame, pair: Pair) -> pd.DataFrame:
-    tested = table["significant"].astype(float).where(table["p_corrected"].notna())
-    return agreement.towards(table, pair[0]).assign(significant=tested)
+def few_labels(evidence: Evidence, withheld: Withheld, *, helped: bool = False) -> Answer:
+    """True groups for the faces that ``choose_labels`` picks among those with the expression."""
+    outcomes, guesses = _outcomes(evidence.says[evidence.shows]), None
+    if helped:
+        chances = withheld.strong_guesses[evidence.shows]
+        guesses = pd.DataFrame({"A": chances, "B": 1 - chances})
+    asked = choose_labels(*outcomes, LABELS, guesses=guesses, seed=evidence.seed)
+    groups = np.full(evidence.shows.sum(), None)
+    groups[asked] = _named(withheld.in_a[evidence.shows][asked])
+    if len(set(groups[asked])) < 2:
+        return NO_ANSWER
+    return _answer(estimate_deo(*outcomes, groups, guesses=guesses))
 
 
-def _as_the_paper_scores(model: Model, groups: dict[str, np.ndarray]) -> Iterator[dict[str, Any]]:
-    """Over all groups and expressions, by the paper's rule: references found, and L1 where they are."""
-    faces, probe, among = model.faces, model.case.probe, sorted(set(model.faces["group"]))
-    tables: dict[str, Any] = {
-        method: _recall_gaps(faces, model.predictions, guessed, among, "paper")
-        for method, guessed in groups.items()
+def built_in(evidence: Evidence, withheld: Withheld) -> dict[str, Answer]:
+    """Every built-in method's answer. The last four are there to check the benchmark itself."""
+    by_groups = partial(_recall_gap, evidence.says, among=evidence.shows)
+    answers = {
+        DIA: dia(evidence),
+        COMMON_MIX: dia(evidence, at_common_mix=True),
+        CENTRED: dia(evidence, centred=True),
+        THROUGH_HEAD: through_the_head(evidence),
+        ON_PROBE: on_the_probe(evidence),
+        GUESSED: guessed_groups(evidence),
+        PSEUDO: by_groups(withheld.pseudo_labels > 0, among=evidence.shows & (withheld.pseudo_labels != 0)),
     }
-    known = probe["group"].isin(among).to_numpy()
-    sets = model.test.embeddings, faces["expression"], model.probe.embeddings[known], probe["group"][known]
-    with warnings.catch_warnings(action="ignore", category=InputWarning):  # UTKFace repeats a few faces.
-        tables[DIA] = dia(*sets, rule="paper", n_permutations=SHUFFLES)
-    # Each method stands in for an attribute, so that one call scores them all.
-    own, truths = (
-        pd.concat(each, names=["attribute"]).reset_index("attribute").reset_index(drop=True)
-        for each in (tables, dict.fromkeys(tables, tables[TRUTH]))
-    )
-    true_bias = tables[TRUTH].groupby("expression")["validated"].mean()
-    for method, cases in agreement.l1(own, truths).groupby("attribute", sort=False):
-        found = cases.dropna(subset="l1")
-        yield {
-            "method": method,
-            "groups right": np.mean(groups[method] == groups[TRUTH]) if method in groups else np.nan,
-            "average bias": own.loc[own["attribute"] == method, "validated"].mean(),
-            "expressions": len(cases),
-            "references found": len(found),
-            "L1": found["l1"].mean(),
-            "L1 of no bias": true_bias[found["expression"]].mean(),
-        }
+    if len(withheld.strong_guesses):
+        answers[STRONG] = by_groups(withheld.strong_guesses > 0.5)
+        answers[FEW_HELPED] = few_labels(evidence, withheld, helped=True)
+    return answers | {
+        FEW: few_labels(evidence, withheld),
+        ALL_LABELS: by_groups(withheld.in_a),
+        RANDOM_ERRORS: by_groups(withheld.mislabelled),
+        FIXED: (1.0, 0.0),
+        TRUTH: (withheld.gap, 0.0),
+    }
+
+
+def _named(in_a: np.ndarray) -> np.ndarray:
+    return np.where(in_a, "A", "B")
+
+
+def _outcomes(says: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.full(len(says), "shown"), np.where(says, "shown", "other")
+
+
+def _recall_gap(says: np.ndarray, in_a: np.ndarray, among: np.ndarray) -> Answer:
+    if len(set(in_a[among])) < 2:
+        return NO_ANSWER
+    return _answer(deo(*_outcomes(says[among]), _named(in_a[among])))
+
+
+def _answer(table: pd.DataFrame) -> Answer:
+    """The error is such that the gap is significant just when the library's interval leaves out zero."""
+    row = table[table["expression"] == "shown"].iloc[0]
+    return row["estimate"] * (1 if row["reference"] == "A" else -1), (
+        row["estimate"] - row["ci_low"]
+    ) / CRITICAL

@@ -1,112 +1,112 @@
-"""How well a method follows a known truth over a population of models.
+"""How well each method follows the true gap, by one rule for all.
 
-Each model has its own random half of the faces and its own training draws. Given the data sets and the probe,
-models are therefore independent, and the 95% intervals take them so.
+A family's audits share its model and its population, so the 95% intervals count families, and not audits.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from fairfer_lib.companion.planted.design import IMAGENET
-from fairfer_lib.companion.planted.methods import TRUTH
-from fairfer_lib.companion.planted.population import NOWHERE
+from fairfer_lib.companion.planted.methods import ALPHA, CRITICAL
 
-FAIR_GAP, SMALL_GAP = 0.05, 0.10
-FAMILY = ["data", "attribute", "encoder", "planted in"]
-MODEL = [*FAMILY, "skew", "split"]
+FAMILY = ["data", "attribute", "encoder"]
+PLACE, TRUE_GAP, ALL = "bias in", "true gap", "all"
+ALARMS, DETECTION, WRONG_WAY, POWER = "false alarms", "detection", "wrong way", "power"
 RANK, WITHIN = "rank correlation", "rank within a family"
-RIGHT, DETECTED, WRONG, ALARMS = "right sign", "detection", "wrong way", "false alarms"
-ALL, SMALL, UNPLANTED = "all", "true gap under 10 points", "unplanted"
-# Fisher's transform of a perfect correlation is infinite.
-LARGEST_RANK = 0.999
+COLUMNS = [
+    PLACE,
+    "attribute",
+    "method",
+    "score",
+    "points",
+    "value",
+    "ci_low",
+    "ci_high",
+    "audits",
+    "families",
+]
 
 
-def beside_truth(answers: pd.DataFrame) -> pd.DataFrame:
-    """The other methods' rows, each with its ``true gap`` and ``true finding``."""
-    is_truth, keys = answers["method"] == TRUTH, [*MODEL, "expression", "group", "than"]
-    truth = answers.loc[is_truth, [*keys, "gap", "significant"]]
-    return answers[~is_truth].merge(truth.rename(columns={"gap": "true gap", "significant": "true finding"}))
+def judged(answers: pd.DataFrame, false_alarms: float = ALPHA) -> pd.DataFrame:
+    """Each answer's strength, in standard errors, and what follows from it. No answer raises no alarm.
 
-
-def score(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each method's scores over rows of ``beside_truth``. ``of`` counts those behind a score."""
-    scores = []
-    for method, own in rows.dropna(subset=["gap", "true gap"]).groupby("method", sort=False):
-        biased = own["true finding"] == 1
-        fair, signs = ~biased & (own["true gap"].abs() < FAIR_GAP), own["gap"] * own["true gap"]
-        gaps, families = own[["gap", "true gap"]], own.groupby(FAMILY).ngroup()
-        scores.append([method, RANK, *rank_correlation(gaps, 0 * families), len(own)])
-        scores.append([method, WITHIN, *rank_correlation(gaps, families), len(own)])
-        for name, values in {
-            RIGHT: (signs > 0)[biased],
-            DETECTED: (own["significant"] * (signs > 0))[biased],
-            WRONG: (own["significant"] * (signs < 0))[biased],
-            ALARMS: own["significant"][fair],
-        }.items():
-            scores.append([method, name, *_rate(values.dropna()), values.count()])
-    return pd.DataFrame(scores, columns=["method", "score", "value", "ci_low", "ci_high", "of"])
-
-
-def populations(rows: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
-    """The parts of a table that are scored, by the models that they hold and by attribute.
-
-    All but the last two are of planted models whose encoder was trained on expressions.
+    ``bar`` is the strength that the share ``false_alarms`` of fair models exceed, for that method, attribute
+    and place. No auditor knows it: it shows what a method could do if its test were right.
     """
-    rows = rows.assign(attribute=rows["attribute"].mask(rows["data"] == "lfw_smile", "gender (LFW)"))
-    unplanted, imagenet = rows["planted in"] == NOWHERE, rows["encoder"] == IMAGENET
-    main = rows[~unplanted & ~imagenet]
-    parts = {ALL: main}
-    if "true gap" in main:
-        parts[SMALL] = main[main["true gap"].abs() < SMALL_GAP]
-    parts |= {f"planted in the {layer}": own for layer, own in main.groupby("planted in")}
-    parts |= {str(encoder): own for encoder, own in main.groupby("encoder")}
-    parts |= {IMAGENET: rows[imagenet], UNPLANTED: rows[unplanted].replace({"gender (LFW)": "gender"})}
-    return {
-        (name, attribute): own
-        for name, part in parts.items()
-        for attribute, own in [(ALL, part), *part.groupby("attribute", sort=False)]
-        if len(own)
-    }
+    rows = answers.assign(strength=(answers["gap"].abs() / answers["error"]).fillna(0))
+    rows["points"] = (100 * rows[TRUE_GAP].abs()).round().astype(int)
+    alike = [PLACE, "attribute", "method"]
+    fair = rows[rows["points"] == 0].groupby(alike)["strength"]
+    bar = fair.agg(lambda each: np.quantile(each, 1 - false_alarms, method="higher"))
+    rows = rows.join(bar.rename("bar"), on=alike)
+    side, alarm = np.sign(rows["gap"] * rows[TRUE_GAP]), rows["strength"] > CRITICAL
+    outcomes = {ALARMS: alarm, DETECTION: alarm & (side > 0), WRONG_WAY: alarm & (side < 0)}
+    return rows.assign(**outcomes, **{POWER: (rows["strength"] > rows["bar"]) & (side > 0)})
 
 
-def all_scores(answers: pd.DataFrame) -> pd.DataFrame:
-    """``score`` for each of ``populations``."""
-    parts = {key: score(rows) for key, rows in populations(beside_truth(answers)).items()}
-    table = pd.concat(parts, names=["models", "attribute"]).reset_index(["models", "attribute"])
-    # Their comparisons share models and faces, so they are counted, and given no interval.
-    table.loc[table["models"] == UNPLANTED, ["ci_low", "ci_high"]] = np.nan
-    return table.reset_index(drop=True)
+def scores(answers: pd.DataFrame) -> pd.DataFrame:
+    """A row for each place, attribute, method, score and size of gap. The attribute "all" joins them."""
+    rows = judged(answers)
+    rows["family"] = rows.groupby(FAMILY).ngroup()
+    rows = pd.concat([rows.assign(attribute=ALL), rows])
+    parts = rows.groupby([PLACE, "attribute", "method"], sort=False)
+    return pd.DataFrame([[*key, *row] for key, own in parts for row in _scores(own)], columns=COLUMNS)
 
 
-def paper_scores(rows: pd.DataFrame) -> pd.DataFrame:
-    """Each method's share of reference groups found, and its mean L1 over the expressions where it was."""
-    distances = ["L1", "L1 of no bias"]
-    by_method = rows.assign(**rows[distances].mul(rows["references found"], axis=0)).groupby(
-        "method", sort=False
-    )
-    found = by_method["references found"].sum()
-    shares = {"groups right": by_method["groups right"].mean()}
-    shares["reference found"] = found / by_method["expressions"].sum()
-    return pd.DataFrame(shares).join(by_method[distances].sum().div(found, axis=0))
+def _scores(rows: pd.DataFrame) -> Iterator[list]:
+    for points, own in rows.groupby("points"):
+        for name in [DETECTION, WRONG_WAY, POWER] if points else [ALARMS]:
+            yield [name, points, *share(own[name], own["family"]), len(own), own["family"].nunique()]
+    # Fair models are audited more often than the others, and would swamp a correlation.
+    rows = rows[rows["audit"] <= rows.loc[rows["points"] > 0, "audit"].max()].dropna(subset="gap")
+    families = rows["family"].unique()
+    if len(families):
+        without_each = [_rank(rows[rows["family"] != family]) for family in families]
+        error = np.std(without_each) * np.sqrt(len(families) - 1)  # The jackknife's.
+        yield [RANK, np.nan, *_interval(_rank(rows), error, len(families)), len(rows), len(families)]
+        within = pd.Series([_rank(own) for _, own in rows.groupby("family")])
+        yield [
+            WITHIN,
+            np.nan,
+            *_interval(within.mean(), within.sem(), len(families)),
+            len(rows),
+            len(families),
+        ]
 
 
-def rank_correlation(gaps: pd.DataFrame, families: pd.Series) -> tuple[float, float, float]:
-    """Spearman's correlation, with ranks taken within each family, and Bonett and Wright's interval."""
-    by_family = gaps.groupby(families)
-    ranks = by_family.rank().div(by_family["gap"].transform("size") + 1, axis=0)
-    if (ranks.nunique() < 2).any():
-        return np.nan, np.nan, np.nan
-    value, freedom = ranks.corr().iloc[0, 1], len(gaps) - families.nunique() - 2
-    if freedom < 1:
+def _rank(rows: pd.DataFrame) -> float:
+    varies = rows["gap"].nunique() > 1 and rows[TRUE_GAP].nunique() > 1
+    return rows["gap"].rank().corr(rows[TRUE_GAP].rank()) if varies else np.nan
+
+
+def _interval(value: float, error: float, families: int) -> tuple[float, float, float]:
+    margin = stats.t.ppf(0.975, families - 1) * error
+    return value, np.maximum(value - margin, -1), np.minimum(value + margin, 1)
+
+
+def share(outcomes: pd.Series, families: pd.Series) -> tuple[float, float, float]:
+    """The mean of the families' shares, with Wilson's interval on an effective number of audits.
+
+    That number follows from how much the families differ, as in Korn and Graubard's interval. It is at most
+    the number of audits. Where all audits agree, nothing shows the spread, and it is the number of families.
+    """
+    each = outcomes.groupby(families.to_numpy()).mean()
+    value, count = each.mean(), len(each)
+    if count < 2:
         return value, np.nan, np.nan
-    centre = np.arctanh(np.clip(value, -LARGEST_RANK, LARGEST_RANK))
-    margin = stats.norm.ppf(0.975) * np.sqrt((1 + value**2 / 2) / freedom)
-    return value, min(np.tanh(centre - margin), value), max(np.tanh(centre + margin), value)
+    spread = value * (1 - value)
+    effective = spread / max(each.var() / count, spread / len(outcomes)) if spread else count
+    weight = stats.t.ppf(0.975, count - 1) ** 2 / effective
+    centre, margin = value + weight / 2, np.sqrt(weight * spread + weight**2 / 4)
+    return value, max((centre - margin) / (1 + weight), 0), min((centre + margin) / (1 + weight), 1)
 
 
-def _rate(values: pd.Series) -> tuple[float, float, float]:
-    """A share, with Wilson's interval."""
-    if values.empty:
-        return np.nan, np.nan, np.nan
-    return values.mean(), *stats.binomtest(int(values.sum()), len(values)).proportion_ci(method="wilson")
+def curves(answers: pd.DataFrame, points: int) -> pd.DataFrame:
+    """How often a gap of this size is found, against the false alarms that are allowed."""
+    tables = {}
+    for allowed in 0.01, 0.025, 0.05, 0.1, 0.2, 0.3, 0.5:
+        rows = judged(answers, allowed).query("points == @points")
+        tables[allowed] = rows.groupby([PLACE, "method"], sort=False)[POWER].mean()
+    return pd.concat(tables, names=[ALARMS]).reset_index()

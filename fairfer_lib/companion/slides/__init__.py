@@ -21,7 +21,7 @@ class Slide(Settings):
     minutes: str = ""
     chapter: str = ""
     shows: str = ""
-    says: Literal["finding", "answer"] | None = None
+    says: Literal["finding", "answer", "recorded"] | None = None
     points: list[str] = Field(default_factory=list)
     table: list[list[str]] = Field(default_factory=list)
 
@@ -48,6 +48,8 @@ def _taken(slide: Slide, chapter: NotebookNode | None) -> dict[str, str]:
     cells = chapter.cells if chapter else []
     source = ""
     for cell in cells:
+        if slide.says == "recorded" and "finding" in cell.metadata.get("tags", ()):
+            taken |= {"sentence": cell.source.replace("*", ""), "source": source}
         outputs = [output.data for output in cell.get("outputs", ()) if "data" in output]
         for position, output in enumerate(outputs):
             source = _source(output) or source

@@ -106,14 +106,23 @@ class Backbone(Settings):
     family: str
     kind: Literal["cnn", "transformer"]
     learning_rate: PositiveFloat | None = None
+    name: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.name or self.architecture
 
 
 class Labeller(Settings):
-    """A group model, and the probe that it learns from. It sees each face in grey at ``size``, if given."""
+    """A group model, and the probe that it learns from. It sees each face in grey at ``size``, if given.
+
+    It labels the attributes that the test set lacks. With ``relabel``, it replaces the set's own groups too.
+    """
 
     model: str
     probe: str
     size: PositiveInt | None = None
+    relabel: bool = False
 
 
 class ZeroShot(Settings):

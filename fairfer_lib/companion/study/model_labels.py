@@ -26,11 +26,11 @@ def with_expressions_by(model: ModelSpec, images: Manifest, mapping: Mapping[str
 def groups_by(
     model: ModelSpec, test: Manifest, probe: Manifest, attributes: list[str], *, size: int | None
 ) -> pd.DataFrame:
-    """Each test face's ``path`` and likeliest groups, by a linear classifier on the model's embeddings."""
+    """Each test face's likeliest groups, by a linear classifier on the model's embeddings."""
     faces, examples = (
         embed(_shrunk(images, size) if size else images, model).embeddings for images in (test, probe)
     )
-    groups = test.table[["path"]].copy()
+    groups = pd.DataFrame(index=test.table.index)
     for attribute in attributes:
         known = probe.table[attribute].notna().to_numpy()
         labels = probe.table[attribute][known].to_numpy()

@@ -19,6 +19,7 @@ from fairfer_lib.companion import RECORDED, SOURCES
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.core.pictures import content_keys, pictures_in
 from fairfer_lib.data.manifest import EmbeddingTable, Manifest
+from fairfer_lib.models.cache.embed import half_precision_asked
 
 VERSION = 3
 PROVENANCE = "provenance.json"
@@ -65,7 +66,7 @@ def versions() -> dict[str, str]:
 def origin(command: str) -> dict[str, Any]:
     """When, and by what code, a result is being recorded."""
     return {
-        "command": command,
+        "command": f"FAIRFER_FAST_GPU=1 {command}" if half_precision_asked() else command,
         "commit": git("describe", "--always", "--dirty") or "unknown",
         "date": f"{datetime.now(UTC):%Y-%m-%d}",
         "versions": versions(),

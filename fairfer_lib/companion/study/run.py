@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.wording import some_of
+from fairfer_lib._utils.wording import listed, some_of
 from fairfer_lib.audit.front import Audit
 from fairfer_lib.audit.measures.attributes import with_two_groups
 from fairfer_lib.audit.measures.inputs import Inputs
@@ -55,9 +56,12 @@ class Study:
         """With the labeller's groups, for the attributes that the test set lacks."""
         if not self.model_labelled:
             return self._as_published
-        test = self._source("test")
-        groups = self.labeller_groups(self.model_labelled)
-        return self._sets_with(replace(test, table=test.table.merge(groups, how="left", on="path")))
+        test = self._as_published.test
+        groups = self._guessed(test, self.model_labelled)
+        # A face that the set's own groups leave out stays out, so that only the labels differ.
+        groups = groups.mask(test.table.filter(self.model_labelled).isna().reindex_like(groups).eq(True))
+        note = f"Its {listed(self.model_labelled)} groups are model-labelled."
+        return self._sets_with(replace(test, table=test.table.assign(**groups)).noted(note))
 
     @cached_property
     def _as_published(self) -> Sets:
@@ -66,16 +70,23 @@ class Study:
     @cached_property
     def model_labelled(self) -> list[str]:
         """The attributes whose groups in the test set are the labeller's."""
-        if not self.file.labeller:
+        if not (labeller := self.file.labeller):
             return []
-        return [name for name in self.attributes if name not in self._as_published.test.table]
+        own = self._as_published.test.table
+        return [name for name in self.attributes if labeller.relabel or name not in own]
 
-    def labeller_groups(self, attributes: list[str]) -> pd.DataFrame:
-        """Each test face's ``path``, and its groups as the labeller guesses them."""
-        labeller, sets = self.file.labeller, self._as_published
+    def labeller_groups(self) -> pd.DataFrame:
+        """The labeller's guesses for the audited faces, of the attributes that have labels to check by."""
+        checked = [name for name in self.labelled if name not in self.model_labelled]
+        return (
+            self._guessed(self._audited.test, checked) if self.file.labeller and checked else pd.DataFrame()
+        )
+
+    def _guessed(self, faces: Manifest, attributes: list[str]) -> pd.DataFrame:
+        labeller = self.file.labeller
         assert labeller
-        probe = sets.probes[labeller.probe]
-        return groups_by(self.spec(labeller.model), sets.test, probe, attributes, size=labeller.size)
+        probe = self._as_published.probes[labeller.probe]
+        return groups_by(self.spec(labeller.model), faces, probe, attributes, size=labeller.size)
 
     def _sets_with(self, test: Manifest) -> Sets:
         file = self.file
@@ -113,9 +124,9 @@ class Study:
                 trainable = key == "model" and self.file.training
                 faults.append(f"{key}: {error}{TRAIN_INSTEAD if trainable else ''}")
         if faults:
-            listed = "".join(f"\n- {fault}" for fault in faults)
+            lines = "".join(f"\n- {fault}" for fault in faults)
             raise InputError(
-                f"the study {self.parameters.study} cannot run on the data in {self.data}:{listed}"
+                f"the study {self.parameters.study} cannot run on the data in {self.data}:{lines}"
             )
 
     def check_architectures(self) -> None:
@@ -168,12 +179,14 @@ class Study:
     def _audited(self) -> Sets:
         return self.sets.unseen_by(None if self.file.test.embeddings else encoder_of(self.model))
 
-    def backbones(self) -> Iterator[tuple[dict[str, str], ModelSpec]]:
-        """Each job's model, with its ``kind`` and a ``backbone`` name that gives its series and size."""
+    def backbones(self) -> Iterator[tuple[dict[str, Any], ModelSpec]]:
+        """Each job's model, with its ``backbone``, ``series``, ``kind``, ``weights`` and ``seed``."""
         for backbone, repeat in self.jobs():
             model = self.backbone_model(backbone, repeat)
-            name = f"{backbone.family}, {parameter_count(model) / 1e6:.3g} M"
-            yield {"backbone": name, "kind": backbone.kind}, model
+            weights = parameter_count(model)
+            name = f"{backbone.name or backbone.family}, {weights / 1e6:.3g} M"
+            about = {"backbone": name, "series": backbone.family, "kind": backbone.kind}
+            yield about | {"weights": weights, "seed": self.options.seed + repeat}, model
 
     def audit(self) -> Audit:
         """The audit of the study's model. Its ``with_model`` gives that of any other."""

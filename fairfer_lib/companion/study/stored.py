@@ -28,7 +28,6 @@ from fairfer_lib.models.encoders import encoder_of
 
 NAME = Parameters().study
 INDEX = "index.json"
-PLANTED = "planted.parquet"
 ABOUT = (
     "Its networks were trained and run when the kit was made, so the seed changes only samples and shuffles."
 )
@@ -126,7 +125,7 @@ class StoredStudy(Study):
     def model(self) -> Any:
         return self.encoder("model")
 
-    def backbones(self) -> Iterator[tuple[dict[str, str], Any]]:
+    def backbones(self) -> Iterator[tuple[dict[str, Any], Any]]:
         return ((about, self.encoder(name)) for name, about in self.index["backbones"].items())
 
     def retrained(self) -> dict[str, Any]:
@@ -135,12 +134,12 @@ class StoredStudy(Study):
     def pseudo_labels(self, probe: str) -> pd.DataFrame:
         return pd.read_parquet(_pseudo_labels_file(self.folder, self.probes.index(probe)))
 
-    def planted_answers(self) -> pd.DataFrame:
-        """Every method's answer for each model of the planted-bias experiment."""
-        return pd.read_parquet(self.folder / PLANTED)
+    def family_files(self) -> list[Path]:
+        """The arrays of each family of the benchmark on drawn faces."""
+        return sorted(self.folder.glob("family-*.npz"))
 
 
-def store_study(study: Study, planted_answers: pd.DataFrame, studies: Path) -> None:
+def store_study(study: Study, families: list[dict[str, Any]], studies: Path) -> None:
     """Write a study of drawn faces as the default one in ``studies``, with all that its networks give."""
     (folder := studies / NAME).mkdir()
     paths, test, probes = _paths(study.sets), study.images("test"), [study.images(p) for p in study.probes]
@@ -163,7 +162,8 @@ def store_study(study: Study, planted_answers: pd.DataFrame, studies: Path) -> N
     if study.file.attribute_classifier:
         for number, probe in enumerate(study.probes):
             study.pseudo_labels(probe).to_parquet(_pseudo_labels_file(folder, number))
-    planted_answers.to_parquet(folder / PLANTED)
+    for number, family in enumerate(families):
+        np.savez_compressed(folder / f"family-{number}.npz", **family)
 
     audited = test.table["path"].isin(study.audit().test.table["path"])
     index = {

@@ -1,88 +1,107 @@
-"""Many variants of one network, each with a new head and with its last stages trained on its own batches."""
+"""Variants of a trained timm network: its last stages trained on, under its own head, which stays fixed."""
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
 
 import numpy as np
 import torch
 
-from fairfer_lib.core.devices import use_fastest_layout
+from fairfer_lib.core.devices import has_bfloat16, use_fastest_layout
 from fairfer_lib.core.feed import Feed, in_groups
-from fairfer_lib.core.network import Network, seeded
+from fairfer_lib.core.network import seeded
 from fairfer_lib.core.pictures import Picture
 from fairfer_lib.core.trial import made_up_batch
+from fairfer_lib.models.cache.embed import half_precision_asked
+from fairfer_lib.models.frozen import FrozenStages
 from fairfer_lib.models.loaders.kinds import load_network
+from fairfer_lib.models.record import training_record
 from fairfer_lib.models.spec import ModelSpec
 from fairfer_lib.models.stages import after, last_frozen_stage, timm_model_in, up_to
 from fairfer_lib.models.training.learner import Learner
 
 CPU = torch.device("cpu")
 LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.01
-AT_ONCE = 64
+AT_ONCE = 16
 
 
-def outputs(spec: ModelSpec, pictures: Sequence[Picture]) -> tuple[np.ndarray, np.ndarray]:
-    """Each picture's embedding, and the log of each class's probability, from a network as it is."""
-    network = load_network(spec)
-    batches = _each_batch(network.module.eval(), network, pictures)
-    embeddings, scores = map(torch.cat, zip(*batches, strict=True))
-    if (scores >= 0).all() and torch.allclose(scores.sum(dim=1), torch.ones(1)):  # It ends in a softmax.
-        scores = scores.clamp(min=1e-30).log()
-    return embeddings.numpy(), scores.log_softmax(dim=1).numpy()
+@cache
+def last_layer(spec: ModelSpec) -> tuple[np.ndarray, np.ndarray]:
+    """The head's weights, with a column for each class, and its intercepts."""
+    head = _head_of(load_network(spec).module)
+    return head.weight.detach().numpy().T.copy(), head.bias.detach().numpy()
+
+
+def _head_of(module: torch.nn.Module) -> torch.nn.Linear:
+    return [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)][-1]
+
+
+class _OneAgainstRest(torch.nn.Module):
+    """A fixed head as two scores: of the classes that ``counts`` leaves out, and of those that it marks."""
+
+    def __init__(self, head: torch.nn.Linear, counts: np.ndarray) -> None:
+        super().__init__()
+        self.head, self.counts = copy.deepcopy(head).requires_grad_(False), torch.tensor(counts)
+
+    def forward(self, embeddings: torch.Tensor) -> torch.Tensor:
+        scores = self.head(embeddings).float()
+        return torch.stack([scores[:, each].logsumexp(1) for each in (~self.counts, self.counts)], 1)
 
 
 class Variants:
-    """A timm or a residual Keras network, with its frozen stages' output for ``pictures`` held in memory."""
+    """The frozen stages' outputs for ``examples`` and ``wanted`` are held in memory.
 
-    def __init__(self, spec: ModelSpec, pictures: Sequence[Picture], last_stages: int) -> None:
-        network = load_network(spec)
-        module = network.module.eval()
-        if spec.keras:
-            from fairfer_lib.models.keras_stages import cut
+    The stages that are trained on are those that the network's recipe trained, or else its ``last_stages``.
+    """
 
-            frozen, self.encoder = cut(module, last_stages)
-        else:
-            model = timm_model_in(module)
-            stage = model.get_submodule(last_frozen_stage(model, last_stages))
-            frozen, self.encoder = up_to(module, stage), after(module, stage, output=0)
+    def __init__(
+        self,
+        spec: ModelSpec,
+        examples: Sequence[Picture],
+        wanted: Sequence[Picture],
+        counts: np.ndarray,
+        last_stages: int,
+    ) -> None:
+        self.network = load_network(spec)
+        module, recorded = self.network.module.eval(), training_record(spec.weights).get("frozen_up_to")
+        model = timm_model_in(module)
+        stage = model.get_submodule(recorded or last_frozen_stage(model, last_stages))
+        self.precision = torch.bfloat16 if half_precision_asked() and has_bfloat16(CPU) else None
+        self.layout = use_fastest_layout(module, made_up_batch(self.network.preprocessing)[:2])
+        frozen = FrozenStages(up_to(model, stage), self.network.preprocessing, store=bool(recorded))
+        self.examples, self.wanted = (self._through(frozen, pictures) for pictures in (examples, wanted))
+        self.encoder = after(module, stage, output=0).requires_grad_(True)
+        self.head = _OneAgainstRest(_head_of(module), counts)
         self.start = copy.deepcopy(self.encoder.state_dict())
-        self.features = torch.cat(_each_batch(frozen, network, pictures))
 
-    def fit(
-        self, batches: np.ndarray, targets: np.ndarray, wanted: np.ndarray, seed: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Train a variant, then give what ``outputs`` does for the rows ``wanted``.
-
-        ``batches`` holds row numbers, and ``targets`` their classes: one line of each for a step.
-        """
+    def embeddings_after(self, batches: np.ndarray, shows: np.ndarray, seed: int) -> np.ndarray:
+        """Of the wanted pictures, after a step on each line of ``batches``, which holds rows of examples."""
         self.encoder.load_state_dict(self.start)
+        learner = Learner(
+            torch.nn.Sequential(self.encoder, self.head),
+            CPU,
+            learning_rate=LEARNING_RATE,
+            weight_decay=WEIGHT_DECAY,
+            batch_size=batches.shape[1],
+            precision=self.precision,
+        )
         with seeded(seed):
-            head = torch.nn.Linear(self.embed(wanted[:1]).shape[1], int(targets.max()) + 1)
-            learner = Learner(
-                torch.nn.Sequential(self.encoder, head),
-                CPU,
-                learning_rate=LEARNING_RATE,
-                weight_decay=WEIGHT_DECAY,
-                batch_size=batches.shape[1],
-            )
-            for step, classes in enumerate(torch.as_tensor(targets, dtype=torch.long)):
-                learner.step(self.features[batches[step]], classes, (step + 0.5) / len(batches))
-        embeddings = self.embed(wanted)
-        return embeddings.numpy(), head(embeddings).log_softmax(dim=1).detach().numpy()
-
-    @torch.no_grad()
-    def embed(self, rows: np.ndarray) -> torch.Tensor:
-        """These pictures' embeddings by the latest variant, or by the network itself before the first."""
+            for step, labels in enumerate(torch.tensor(shows, dtype=torch.long)):
+                learner.step(self.examples[batches[step]], labels, (step + 0.5) / len(batches))
         self.encoder.eval()
-        return torch.cat([self.encoder(part) for part in self.features[rows].split(AT_ONCE)])
+        with torch.no_grad(), self._autocast():
+            return torch.cat([self.encoder(part).float() for part in self.wanted.split(AT_ONCE)]).numpy()
 
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast("cpu", self.precision, enabled=self.precision is not None)
 
-@torch.no_grad()
-def _each_batch(module: torch.nn.Module, network: Network, pictures: Sequence[Picture]) -> list[Any]:
-    layout = use_fastest_layout(module, made_up_batch(network.preprocessing)[:2])
-    feed = Feed(pictures, network.preprocessing, CPU)
-    batches = (each.pixels for each in feed.batches(in_groups(range(len(pictures)), AT_ONCE)) if each.rows)
-    results = [module(network.preprocessing.normalise(pixels, layout)) for pixels in batches]
-    feed.refuse_faults()
-    return results
+    def _through(self, frozen: FrozenStages, pictures: Sequence[Picture]) -> torch.Tensor:
+        preprocessing = self.network.preprocessing
+        feed = Feed(pictures, preprocessing, CPU)
+        batches = (
+            each.pixels for each in feed.batches(in_groups(range(len(pictures)), AT_ONCE)) if each.rows
+        )
+        with self._autocast():
+            outputs = [frozen(preprocessing.normalise(pixels, self.layout)) for pixels in batches]
+        feed.refuse_faults()
+        return torch.cat(outputs)

@@ -204,3 +204,29 @@ def test_what_cannot_be_frozen_is_refused(images, publisher, monkeypatch):
     skipping = Skipping(torch.nn.ReLU(), torch.nn.Tanh())
     with pytest.raises(InputError, match="not a plain chain"):
         after(skipping, skipping[0])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"qkv_bias": False},
+        {"init_values": 0.5},
+        {"reg_tokens": 2},
+        {"qk_norm": True},
+        {"global_pool": "avg"},
+    ],
+)
+def test_a_vits_last_part_gives_the_whole_networks_scores_and_gradients(options):
+    torch.manual_seed(0)
+    model = timm.create_model("test_vit", img_size=32, num_classes=3, **options).double()
+    for weights in model.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    stage, pixels = model.get_submodule(last_frozen_stage(model, 1)), torch.randn(3, 3, 32, 32).double()
+    names, trained_weights = list(model.state_dict()), list(model.blocks[-1].parameters())
+    whole, in_parts = model(pixels), after(model, stage)(up_to(model, stage)(pixels))
+    torch.testing.assert_close(in_parts, whole)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.sum(), trained_weights) for each in (in_parts, whole))
+    )
+    assert list(model.state_dict()) == names
