@@ -1,15 +1,16 @@
-// Guesses that come before a result, and tables of sentences that become cards on a phone.
+// Guesses that come before a result, tables that become cards on a phone, links that stay put, and search snippets.
 
 (() => {
   const add = (parent, tag, properties) => parent.appendChild(Object.assign(document.createElement(tag), properties));
 
   function askFirst(box) {
     const { choices, right } = JSON.parse(box.dataset.guess);
+    const question = box.querySelector("p").textContent;
     const result = box.querySelector("details");
     const outputs = [...box.closest(".cell_output").children];
     const waiting = outputs.slice(outputs.findIndex((output) => output.contains(box)) + 1);
-    const next = box.closest(".cell").nextElementSibling;
-    if (next?.matches("p")) waiting.push(next);
+    // The rest of the section would give the result away too.
+    for (let next = box.closest(".cell"); (next = next.nextElementSibling); ) waiting.push(next);
     waiting.forEach((part) => part.classList.add("fairfer-waits"));
 
     result.querySelector("summary").remove();
@@ -20,11 +21,17 @@
       buttons.remove();
       const verdict = choice === right ? "and you were right" : "but the result is";
       said.append(choice ? `You chose “${choice}”, ${verdict}: ` : "", ...result.childNodes);
-      said.focus({ preventScroll: true });
       waiting.forEach((part) => part.classList.remove("fairfer-waits"));
     };
-    for (const choice of choices) add(buttons, "button", { textContent: choice, onclick: () => reveal(choice) });
-    add(buttons, "button", { textContent: "Just show me", className: "skip", onclick: () => reveal() });
+    // The guess is kept with this visit to the page: Back finds it, and a new visit asks again.
+    const choose = (choice) => {
+      history.replaceState({ ...history.state, [question]: choice }, "");
+      reveal(choice);
+      said.focus({ preventScroll: true });
+    };
+    for (const choice of choices) add(buttons, "button", { textContent: choice, onclick: () => choose(choice) });
+    add(buttons, "button", { textContent: "Just show me", className: "skip", onclick: () => choose("") });
+    if (history.state?.[question] !== undefined) reveal(history.state[question]);
   }
 
   function allowCards(table) {
@@ -37,8 +44,29 @@
     }
   }
 
+  // Charts and formulas are drawn after the browser has jumped to a link's target, and would push it away.
+  function holdTarget() {
+    const target = document.getElementById(decodeURIComponent(location.hash.slice(1)));
+    if (!target || performance.getEntriesByType("navigation")[0]?.type !== "navigate") return;
+    const watcher = new ResizeObserver(() => target.scrollIntoView({ behavior: "instant" }));
+    watcher.observe(document.querySelector(".bd-article"));
+    for (const event of ["wheel", "pointerdown", "keydown"]) addEventListener(event, () => watcher.disconnect());
+  }
+
+  // A search result quotes what a reader would see on the page.
+  function quoteOnlyProse() {
+    const toText = Search.htmlToText;
+    Search.htmlToText = (html, anchor) => {
+      const page = new DOMParser().parseFromString(html, "text/html");
+      page.querySelectorAll(".cell_input, details, .solution, .fairfer-guess").forEach((part) => part.remove());
+      return toText(page.documentElement.outerHTML, anchor);
+    };
+  }
+
   document.addEventListener("DOMContentLoaded", () => {
+    holdTarget();
+    if (typeof Search !== "undefined") quoteOnlyProse();
     document.querySelectorAll(".fairfer-guess").forEach(askFirst);
-    document.querySelectorAll("table.table, table.fairfer-verdicts").forEach(allowCards);
+    document.querySelectorAll("table.table").forEach(allowCards);
   });
 })();

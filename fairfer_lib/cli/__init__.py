@@ -14,7 +14,7 @@ from fairfer_lib._utils.errors import InputError
 from fairfer_lib._utils.extras import what_to_install
 from fairfer_lib._utils.files import describe_failure
 from fairfer_lib._utils.startup import start_and_stop_quickly
-from fairfer_lib.cli.terminal import protect_output
+from fairfer_lib.cli.terminal import plain_warnings, protect_output
 
 COMMANDS = (
     "get",
@@ -62,7 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
     try:
-        return arguments.run(arguments) or 0
+        with plain_warnings():
+            return arguments.run(arguments) or 0
     except (InputError, OSError) as error:
         print(f"fairfer: {describe_failure(error) if isinstance(error, OSError) else error}", file=sys.stderr)
         return 1

@@ -27,7 +27,7 @@ def as_metadata(
 ) -> dict[str, Any]:
     """For an output of a notebook, where front ends keep it and do not show it."""
     stored = {
-        name: json.loads(table.to_json(orient="split", index=False, double_precision=15))
+        name: table.astype(object).where(table.notna(), None).to_dict("split", index=False)
         for name, table in tables.items()
     }
     return {KEY: {"version": VERSION, "tables": stored, "parameters": parameters}}

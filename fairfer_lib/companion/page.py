@@ -101,7 +101,11 @@ def open_study(namespace: dict[str, Any], *, about: tuple[str, str] | None = Non
     namespace.update(checked)
     study.check()
     display({"text/plain": ""}, raw=True, metadata=as_metadata({}, checked))
-    on_study = "On drawn faces" if study.file.test.drawn else f"In your study, {study.file.title}"
+    on_study = (
+        "On drawn faces, which are no evidence about people"
+        if study.file.test.drawn
+        else f"In this build’s study, {study.file.title}"
+    )
     _ran_on = about[0] if about else on_study
     shown = ", ".join(
         f"{name} = {value}"
@@ -154,8 +158,8 @@ def say(lead: str, rest: str = "") -> None:
 
 def answer(lead: str, rest: str = "") -> None:
     """The chapter's closing answer as this run computed it, under the name of what it ran on."""
-    lead = f"{_ran_on}. {lead}"
-    _html(markup.note_html("answer", lead, rest), f"{lead} {rest}")
+    text = f"{lead} {rest}".strip()
+    _html(markup.note_html("answer", f"{_ran_on}.", text), f"{_ran_on}. {text}")
 
 
 def keep(**tables: pd.DataFrame) -> None:

@@ -2,9 +2,11 @@
 
 import errno
 import io
+import warnings
 
 import pytest
 
+from fairfer_lib._utils.errors import InputWarning
 from fairfer_lib._utils.files import atomic_path, cache_root
 from fairfer_lib.cli import main
 
@@ -39,3 +41,9 @@ def test_a_terminal_that_lacks_a_character_still_prints(command, monkeypatch):
     monkeypatch.setattr("sys.stdout", terminal)
     assert command(lambda: print("é: p ≤ 0.05", flush=True)) == 0
     assert terminal.buffer.getvalue() == b"\xe9: p \\u2264 0.05\n"
+
+
+@pytest.mark.filterwarnings("always")
+def test_a_warning_about_the_input_is_a_sentence(command, capsys):
+    assert command(lambda: warnings.warn("fear is never predicted", InputWarning, stacklevel=1)) == 0
+    assert capsys.readouterr().err == "fairfer: warning: fear is never predicted\n"

@@ -14,6 +14,7 @@ from fairfer_lib._utils.wording import counted, listed, sentence
 from fairfer_lib.audit.report import charts, markup, selection
 from fairfer_lib.audit.report.phrases import interval, points, rate, where
 from fairfer_lib.audit.result import GAP, Result
+from fairfer_lib.audit.stats import agreement
 from fairfer_lib.audit.stats.group_rates import FALSE_POSITIVE, MEAN_RECALL, RECALL
 
 _FORMATS: dict[str, dict[str, int]] = {"pdf": {}, "svg": {}, "png": {"scale": 3}}
@@ -24,6 +25,10 @@ _MARKS = {
     "§": "Not confirmed, as the better-off group is too small.",
     "¶": "Not confirmed, as another measure was chosen to decide.",
 }
+_ABOUT_DIA = (
+    "DiA is in hundredths of a cosine, and its n counts the second group's probe faces. **Significant by the "
+    "audit's rule. DiA's intervals are not corrected, and it confirms no gap in recall."
+)
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#{}"}
     # Brackets and stars would be read as options of the \\ that ends the row above.
@@ -83,6 +88,7 @@ def paper_table(result: Result) -> tuple[list[list[str]], str]:
 
     It has every recall, and the other rates in which a gap is confirmed or decides.
     A rate with another attribute held the same is there if that decides, or changes the story.
+    DiA comes last.
     """
     models, several = result.models, len(result.models) > 1
     columns = [model.name for model in models] if several else ["Rate", f"Gap ({result.level} interval)"]
@@ -103,7 +109,24 @@ def paper_table(result: Result) -> tuple[list[list[str]], str]:
     )
     marks = "".join(cell for row in rows[1:] for cell in row[2:])
     legend = [f"{mark}{meaning}" for mark, meaning in _MARKS.items() if mark in marks]
-    return rows, " ".join([note, *legend, *_weighting(result, averages)])
+    dia = list(_dia_rows(result))
+    return rows + dia, " ".join([note, *legend, *_weighting(result, averages), *[_ABOUT_DIA] * bool(dia)])
+
+
+def _dia_rows(result: Result) -> Iterator[list[str]]:
+    """The first model's pairs of groups. Another model's DiA is negative where it has them the other way."""
+    tables = [model.measures.available_rows("dia").dropna(subset="estimate") for model in result.models]
+    for (probe, attribute), pairs in tables[0].groupby(["probe", "attribute"], sort=False):
+        columns = []
+        for own in (table[table["probe"] == probe] for table in tables):
+            gaps = agreement.along(own, pairs).map(lambda gap: "–" if pd.isna(gap) else points(gap, 2))
+            columns.append(gaps + agreement.found(own, pairs).map(lambda found: "**" if found else ""))
+        if len(tables) == 1:
+            limits = [f" ({interval(row.ci_low, row.ci_high, 2)})" for row in pairs.itertuples()]
+            columns = [pd.Series("", pairs.index), columns[0] + limits]
+        yield [f"{sentence(attribute)}: DiA with the probe {probe}"]
+        for row, *cells in zip(pairs.itertuples(), *columns, strict=True):
+            yield [f"{row.expression}: {row.reference} − {row.group}", f"{row.n_group:,.0f}", *cells]
 
 
 def _rates(result: Result) -> Iterator[pd.DataFrame]:

@@ -58,9 +58,9 @@ def _taken(slide: Slide, chapter: NotebookNode | None) -> dict[str, str]:
                 if slide.says == "finding":
                     findings = (each for each in outputs[position:] if _lead(each, "finding"))
                     taken["sentence"] = next((each["text/plain"] for each in findings), "")
-            if slide.says == "answer" and (answer := _lead(output, "answer")):
+            if slide.says == "answer" and _lead(output, "answer"):
                 # Beside a figure there is room only for the answer's first sentence.
-                taken["sentence"] = answer if slide.shows else output["text/plain"]
+                taken["sentence"] = output["text/plain"].split(". ")[1] + "."
                 taken["source"] = taken["source"] or source
     return taken
 

@@ -76,3 +76,17 @@ def test_the_latex_fits_a_column(tmp_path, n_models):
     )
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True)
     assert done.returncode == 0 and b"Overfull" not in done.stdout
+
+
+def test_the_paper_table_ends_with_each_models_dia_for_the_first_ones_pairs():
+    test = [[1, 0], [4, 3], [0, 1], [3, 4]], {"expression": ["calm", "calm", "fear", "fear"]}
+    embeddings, coats = [[1, 0], [4, 3], [12, 5], [0, 1], [3, 4], [5, 12]], {"coat": list("aaabbb")}
+    one, other = (
+        Audit(test, {"zoo": (each, coats)}, rule="paper") for each in (embeddings, embeddings[::-1])
+    )
+    rows, note = paper_table(one.result)
+    assert rows[-3] == ["Coat: DiA with the probe zoo"] and "hundredths of a cosine" in note
+    assert rows[-2][:3] == ["calm: a − b", "3", ""] and rows[-2][3].startswith("34.77** (")
+    rows, _ = paper_table(Audit.compare({"one": one, "other": other}).result)
+    assert rows[-2] == ["calm: a − b", "3", "34.77**", "−34.77**"]
+    assert "DiA" not in paper_table(several(1))[1]

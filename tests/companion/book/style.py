@@ -39,10 +39,10 @@ def code_on_page(notebook):
 
 
 def lengths(notebook):
-    """The lines in each folded cell, and in each visible one. Solutions and recorded results are neither."""
+    """The lines in each folded cell, and in each visible one. Solutions are neither."""
     folded, visible = [], []
     for cell in code_on_page(notebook):
-        if not tagged(cell, "answer") and "recorded" not in cell.metadata:
+        if not tagged(cell, "answer"):
             (folded if is_folded(cell) else visible).append(len(cell.source.splitlines()))
     return folded, visible
 

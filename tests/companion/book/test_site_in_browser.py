@@ -109,17 +109,24 @@ def test_a_notebook_downloads_from_disk_with_its_blanks(visit):
     )
 
 
-def test_every_verdict_links_to_the_very_words_that_it_quotes():
-    def read(name):
-        return BeautifulSoup((SITE / "notebooks" / name).read_bytes(), "html.parser")
+def test_the_six_claims_fit_a_phones_screen(visit, served):
+    page = visit(served, "notebooks/18_verdict")
+    claims = page.locator(".fairfer-verdicts").first.locator("summary")
+    last = claims.last.bounding_box()
+    assert claims.count() == 6 and last["y"] + last["height"] <= 800
+    assert not page.get_by_text("See the evidence.").first.is_visible()
 
-    verdict = read("18_verdict.html")
-    rows = verdict.select(".fairfer-verdicts tbody tr")
+
+def test_every_verdicts_link_lands_on_the_words_that_it_quotes(visit, served):
+    verdict = BeautifulSoup((SITE / "notebooks" / "18_verdict.html").read_bytes(), "html.parser")
+    rows = verdict.select(".fairfer-verdicts details > p:has(a)")
     for row in rows:
-        name, _, anchor = row.a["href"].partition("#")
-        assert row.span.text in read(name).find(id=anchor).text
-    assert len(rows) > 6
-    assert verdict.select_one(".fairfer-answer").text in read("00_index.html").text
+        name, _, anchor = row.a["href"].partition(".html")
+        page = visit(served, "genindex")  # Another page first, so that each link loads its own afresh.
+        target = visit(served, f"notebooks/{name}", query=anchor).locator(anchor)
+        page.wait_for_timeout(200)
+        assert row.span.text in target.inner_text() and 0 <= target.bounding_box()["y"] < 300
+    assert len(rows) == 10
 
 
 @pytest.mark.parametrize("name", PAGES[4:13])
@@ -134,6 +141,26 @@ def test_a_result_waits_for_the_readers_guess(visit, served):
     assert not chart.is_visible() and "Other mixes" not in guess.inner_text()
     guess.get_by_role("button", name="No", exact=True).click()
     assert chart.is_visible() and re.search("You chose “No”.*Other mixes", guess.inner_text())
+    visit(served, "genindex").go_back()
+    assert "You chose “No”" in guess.inner_text()
+
+
+def test_a_guess_hides_the_rest_of_its_section(visit, served):
+    section = visit(served, "notebooks/07_sensitivity").locator("#try-it")
+    assert [chart.is_visible() for chart in section.locator(".fairfer-chart").all()] == [False, False]
+
+
+def test_a_search_quotes_no_code(visit, served):
+    page = visit(served, "search", query="?q=alpha")
+    page.wait_for_function("document.querySelectorAll('ul.search .context').length >= 12")
+    assert not re.search(r"page\.|Show the code|import ", page.locator("ul.search").inner_text())
+
+
+def test_drawn_faces_keep_their_size_on_a_dark_phone(visit, served):
+    page = visit(served, "notebooks/01_data")
+    page.evaluate("document.documentElement.dataset.theme = 'dark'")
+    inside = "face => face.clientWidth - 2 * parseFloat(getComputedStyle(face).paddingLeft)"
+    assert page.locator(".fairfer-faces img").first.evaluate(inside) >= 28
 
 
 def test_a_search_finds_the_chapter_and_paints_nothing_into_its_charts(visit, served):

@@ -7,7 +7,7 @@ import pytest
 
 import fairfer_lib
 from fairfer_lib.companion import SOURCES, page
-from fairfer_lib.companion.book.chapters import chapter_names, read_chapter
+from fairfer_lib.companion.book.chapters import chapter_names, read_chapter, tagged
 from tests.companion.book import style
 
 CHAPTERS = {name: read_chapter(name) for name in chapter_names()}
@@ -17,7 +17,7 @@ def test_most_code_is_visible_and_cells_are_short():
     folded, visible = (
         np.concatenate(each) for each in zip(*map(style.lengths, CHAPTERS.values()), strict=True)
     )
-    assert folded.sum() / (folded.sum() + visible.sum()) <= 0.5
+    assert folded.sum() / (folded.sum() + visible.sum()) < 0.4
     assert np.median(visible) <= 12
 
 
@@ -43,7 +43,11 @@ def test_a_chapter_reaches_the_library_by_its_public_names_and_the_page_helper(n
 
 
 @pytest.mark.parametrize("name", [name for name in CHAPTERS if not name.endswith(("_index", "_verdict"))])
-def test_a_chapter_ends_with_a_computed_answer(name):
+def test_a_chapter_ends_with_what_real_faces_showed_and_then_its_own_answer(name):
     cells = CHAPTERS[name].cells
     (last,) = [number for number, cell in enumerate(cells) if cell.source.endswith("## What we found")]
-    assert "page.answer(" in cells[last + 1].source and cells[last + 2].source == "## Exercises"
+    ending = cells[last + 1 : [cell.source for cell in cells].index("## Exercises")]
+    kinds = [
+        "real" if tagged(cell, "finding") else "page.answer(" in cell.source and "own" for cell in ending
+    ]
+    assert kinds == {"14_real": ["real"], "19_capstone": ["own"]}.get(name, ["real", "own"])

@@ -10,7 +10,7 @@ from fairfer_lib.companion.study.run import Study
 @pytest.mark.parametrize("name", [path.stem for path in STUDIES.glob("*.yml")])
 def test_built_in_studies_are_valid(name):
     study = read_study_file(Parameters(study=name))
-    assert len(study.probes) == (1 if name == "crema-d" else 2) and study.about
+    assert len(study.probes) == (1 if name in ("crema-d", "paper-small") else 2) and study.about
 
 
 def test_the_papers_study_has_its_design():
@@ -49,8 +49,8 @@ def test_bad_parameters_are_refused_before_anything_runs(arguments, message, tmp
 
 def test_all_missing_data_is_reported_together(tmp_path):
     with pytest.raises(InputError) as failure:
-        Study(Parameters(study="lfw-smile", data=str(tmp_path))).check()
-    for name in "lfw_smile", "utkface", "fairface", "fer2013_resnet18.yml", "-p model trained":
+        Study(Parameters(study="lfw-smile", model="mine.yml", data=str(tmp_path))).check()
+    for name in "lfw_smile", "utkface", "fairface", "mine.yml", "-p model trained":
         assert name in str(failure.value)
 
 

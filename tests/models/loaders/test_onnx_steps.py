@@ -39,7 +39,6 @@ def test_the_steps_find_a_known_gap(tmp_path, monkeypatch, capsys):
     model_file, commands = re.findall(r"^```\w+\n(.*?)^```", section, re.MULTILINE | re.DOTALL)[:2]
     monkeypatch.chdir(tmp_path)
     write_faces(tmp_path / "faces", misread=18)
-    write_faces(tmp_path / "probe", misread=0)
     model = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(3, 3, bias=False), nn.Softmax(1))
     model[2].weight.data = torch.eye(3)
     torch.onnx.export(model.eval(), torch.zeros(1, 3, 224, 224), "model.onnx", dynamo=False)
