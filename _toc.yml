@@ -56,6 +56,7 @@ parts:
       - file: book/manual/api
       - file: book/manual/statistics
       - file: book/manual/label-statistics
+      - file: book/manual/recorded
       - file: book/manual/planted
       - file: book/manual/performance
       - file: book/manual/limits
