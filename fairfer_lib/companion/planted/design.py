@@ -122,8 +122,8 @@ class Setting:
         """From the labeller's network, which here sees the faces as they are."""
         if not (labeller := self.study.file.labeller):
             return np.empty(0)
-        embeddings = [embed(each, self.study.spec(labeller.model)).embeddings for each in (faces, probe)]
-        return guess_groups(*embeddings, np.where(probe.table["in_a"], "A", "B"))["A"].to_numpy()
+        test, known = (embed(each, self.study.spec(labeller.model)).embeddings for each in (faces, probe))
+        return guess_groups(test, known, np.where(probe.table["in_a"], "A", "B"))["A"].to_numpy()
 
 
 def drawn_families(study: Study) -> list[Family]:

@@ -84,7 +84,8 @@ class Family:
     def read(cls, path: Path) -> Self:
         """From a file of its ``arrays``."""
         with np.load(path) as stored:
-            return cls(**{name: each if each.ndim else str(each) for name, each in stored.items()})
+            values: dict[str, Any] = {name: each if each.ndim else str(each) for name, each in stored.items()}
+        return cls(**values)
 
     def moved(self, place: str, distance: float) -> Self:
         """With the head leaning on the cue and the embeddings as they were, or the other way round."""
