@@ -29,7 +29,10 @@ n_permutations = 10000
 seed = 0
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **Not reliably with the paper's measure, DiA.** In our runs on photographs (recorded) it accused about 60% of
+# exactly fair models, and it could not see a bias in a model's last layer. Having a second network guess each face's
+# group accused about 12%, and looking up the true groups of 100 faces about 5%, though so few labels miss most small
+# gaps.
 
 # %% tags=["hide-input"]
 from fairfer_lib.companion import page
@@ -45,7 +48,8 @@ page.show(chart, f"Real faces (recorded). {planted.CAPTION}")
 # attempt to mend DiA. *Strong pseudo-labels* are groups that a large model guesses for the test faces. The last method
 # looks up the true groups of a few.
 #
-# These results are *recorded*, by `fairfer planted`, and [chapter 14](14_real.ipynb) has them in full. Only the models'
+# These results are *recorded*: saved from an earlier run of `fairfer planted`. [Chapter 14](14_real.ipynb) has them in full, and
+# shows that pseudo-labels do worse for age. Only the models'
 # last stages were trained, and for age and race the expressions are {term}`model-labelled`. **We have not reproduced
 # the paper's own results**, whose data, AffectNet, needs a signed agreement. We are not its authors.
 #

@@ -214,7 +214,8 @@ page.show(chart, "True-positive rate by gender, on FER2013 and LFW (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), the model recognises women's smiles 10 points more often than men's.** That is Swin-T on
+# LFW, and it recognises men's faces without a smile 9 points more often than women's. Both gaps are significant.
 
 # %% tags=["hide-input"]
 accuracy = (

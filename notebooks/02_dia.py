@@ -214,7 +214,9 @@ page.show(chart, "DiA by gender on FER2013, with 95% intervals (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), DiA puts happiness nearer to women, with either probe.** On FER2013 it puts anger,
+# disgust, fear, sadness and neutral faces nearer to men. No test face's group went into that, and it does not yet say
+# that anyone is recognised more often.
 
 # %% tags=["hide-input"]
 page.answer(

@@ -292,7 +292,8 @@ real.pivot(index=["measure", "gaps"], columns="rule", values="findings")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), 33 of DiA's 84 gaps can be told from noise.** That is on FER2013, by the corrected rule.
+# The paper's rule passes 56.
 
 # %% tags=["hide-input"]
 n, paper, corrected = found.loc["DiA"]

@@ -241,7 +241,9 @@ page.claim(1, judge_encoding)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), yes: a model trained on expressions encodes gender, race and age.** With both probes, a
+# linear classifier reads each of them from Swin-T's embeddings above chance, and clearly better than from an
+# untrained network. That does not show that any group is treated worse.
 
 # %% tags=["hide-input"]
 verdict = (

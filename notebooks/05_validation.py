@@ -314,7 +314,10 @@ page.claim(2, judge_closeness)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), the paper's claim is not shown: DiA did not beat pseudo-labels.** Pseudo-labels had the
+# lower, and so better, L1 on each of the five test sets, but the cases are too few to be sure of it. On FER2013,
+# whose groups are model-labelled, DiA did no better than always answering “no bias”. In its favour, it named the
+# right group for every significant gap on the other four sets.
 
 # %% tags=["hide-input"]
 if not run.labelled:

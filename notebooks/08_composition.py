@@ -292,7 +292,9 @@ page.show(chart, "DiA at other mixes of the test set (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), the test set's mix moves DiA, but does not explain it.** With Swin-T on four test sets,
+# balancing the groups turned no finding round, and kept 49 of 56 significant. Even with one gender alone, happiness
+# stayed nearer to women. On this doubt the paper is largely cleared.
 
 # %% tags=["hide-input"]
 page.answer(lead, " ".join(notes))

@@ -240,7 +240,10 @@ page.show(chart, "Where other networks point, on FER2013 (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), no: untrained networks repeat none of the model's findings.** Of Swin-T's 14 findings on
+# FER2013 with the FairFace probe, an encoder trained on ImageNet alone repeats only 3. Centring keeps them all, and
+# the same recipe with other seeds repeats at least 13. So what DiA sees here was learnt, which does not make it a gap
+# in recall.
 
 # %% tags=["hide-input"]
 page.answer(lead, " ".join(notes))

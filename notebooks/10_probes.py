@@ -355,7 +355,9 @@ page.claim(3, judge_modest_probe)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), the probe's own smiles make about two fifths of DiA for happiness.** SigLIP sees
+# happiness in 30% of FairFace's women and 17% of its men. Evening that out takes Swin-T's DiA on LFW from 0.10 to
+# 0.06, and it stays significant, as do 51 of 56 findings on four test sets. Halving the probe changes no sign.
 
 # %% tags=["hide-input"]
 page.answer(lead, " ".join(notes))

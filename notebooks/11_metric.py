@@ -143,7 +143,9 @@ page.show(chart, "Raw L1 as DiA's unit changes (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), L1 is not enough: DiA's depends on an arbitrary unit.** On FER2013, LFW and UTKFace,
+# saying nothing beats DiA in some units and loses in others. On LFW the two scales happen to match, which flatters
+# DiA. On FER2013 its rank agreement, which needs no unit, is 0.15, and that of pseudo-labels is 0.70.
 
 # %% tags=["hide-input"]
 page.answer(lead)

@@ -202,12 +202,14 @@ show_rates(real, "False alarms on FER2013; grey is alpha (recorded)", mark_at=0.
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), the paper's rule raised a false alarm in 30% to 90% of audits.** The probe's groups were
+# dealt at random, so there was nothing to find, and the rate rose with the number of groups. The corrected rule
+# stayed under 5%.
 
 # %% tags=["hide-input"]
 paper, corrected = picking.mean()
 page.answer(
-    f"With nothing to find, the paper's rule raised an alarm in {paper:.0%} of audits, and the corrected rule in {corrected:.0%}.",
+    f"With the probe's groups dealt at random, the paper's rule raised an alarm in {paper:.0%} of audits, and the corrected rule in {corrected:.0%}.",
     f"Those are means over 2, 3 and 5 groups, and the promise was {alpha:.0%}. In simulations, even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100.",
 )
 

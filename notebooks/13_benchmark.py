@@ -243,7 +243,9 @@ page.table(planted.summary(real).loc[shown], digits=2, index=True)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), pseudo-labels follow a planted bias best, of the methods that need no labels.** At 5%
+# false alarms they find about 50% of 10-point gaps. “Through the head” finds 38%. DiA finds 16% when the bias is in
+# the encoder, and 3% when it is in the head, which is chance.
 
 # %% tags=["hide-input"]
 page.answer(lead, rest)

@@ -173,7 +173,11 @@ page.claim("mended", goals_met)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), only true labels can be believed by our rule, and pseudo-labels come close.**
+# Pseudo-labels accuse 12% of fair models and strong ones 10%, about what random errors cost in populations this
+# small. For age, pseudo-labels accuse 25%. DiA accuses about 60%, though it does put one model's versions in order
+# when the bias is in the encoder. Neither repair meets our goals, so neither is in the audit. With 100 true labels
+# false alarms stay near 5%, and adding SigLIP's guesses raises the detection of 10-point gaps from about 25% to 40%.
 
 # %% [markdown]
 # ## Exercises

@@ -388,7 +388,11 @@ for name, rows in trials.groupby("measure", sort=False):
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), the head moves the true gap, and DiA stands still.** On LFW, other heads on Swin-T's
+# embeddings give gaps from −20 to +25 points, with one DiA. SigLIP's gap runs from 0 to 21 points with the prompt,
+# while its DiA finds nothing. DiA had the right sign for Swin-T's own head on all three sets, and for SigLIP's clear
+# gaps on London and on OMI, whose faces are generated. In theory the signs must agree if both sets are evenly mixed,
+# the groups' other faces are alike, and the head points at the expression's mean.
 
 # %% tags=["hide-input"]
 page.answer(lead)

@@ -246,7 +246,9 @@ page.show(chart, "Error in the gap for smiles on LFW (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), 83 well-spent labels did better than 333 random ones.** Shared evenly between the
+# model's hits and its misses, they gave Swin-T's gap in smiles on LFW with a typical error of 4.2 points, against
+# 5.4. With 333 well spent, it was 2.2.
 
 # %% tags=["hide-input"]
 alone, helped = both["estimate"]

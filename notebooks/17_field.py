@@ -169,7 +169,9 @@ page.show(chart, "Four rates for smiles on LFW, by gender (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **On real faces (recorded), one model is unequal by a different amount in each sense.** On LFW, Swin-T's gap between
+# women and men is 28 points in selection rate, 10 in TPR, 9 in FPR and 5 in precision. Where base rates differ, a
+# useful but imperfect model cannot be fair in every sense, so an audit must say which it measures.
 
 # %% tags=["hide-input"]
 page.answer(here)

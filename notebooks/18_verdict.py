@@ -42,7 +42,10 @@ page.verdicts(claims.CLAIMS)
 # The paper's test cannot settle its title, so we also gave models a bias of known size, and asked each method to find it.
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded).** TODO
+# **Not reliably with the paper's measure, DiA.** In our runs on photographs (recorded) it accused about 60% of
+# exactly fair models, and it could not see a bias in a model's last layer. Having a second network guess each face's
+# group accused about 12%, and looking up the true groups of 100 faces about 5%, though so few labels miss most small
+# gaps.
 
 # %% tags=["hide-input"]
 page.verdicts(QUESTIONS)
@@ -64,7 +67,7 @@ page.verdicts(QUESTIONS)
 #
 # ## Is this study's own model biased?
 #
-# This part is computed by this build, on the study named below.
+# This part is computed by this build, for the model of the study named below.
 
 # %% tags=["setup"]
 from fairfer_lib.companion.page import check

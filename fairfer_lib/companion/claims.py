@@ -71,7 +71,7 @@ def _judged(table: pd.DataFrame, rule: Rule, style: str = "+.1f") -> tuple[str, 
         | {quantity: worded(row, style) for quantity, row in rows.iterrows()}
         for (data, relabelled), rows in parts.items()
     }
-    evidence = pd.DataFrame.from_dict(shown, orient="index").reindex(list(shown))
+    evidence = pd.DataFrame.from_dict(shown, orient="index").reindex(list(shown)).fillna("–")
     return evidence.loc[WIDENED, "verdict"], evidence.loc[WIDENED], evidence
 
 
@@ -133,7 +133,8 @@ def beats_pseudo_labels(rule: Rule | None = None) -> Verdict:
         "2. DiA is closer to the truth than pseudo-labels.",
         verdict,
         f"DiA’s lead in L1, in hundredths, is {main['lead in L1']}. Where the true gap is significant, its "
-        f"lead in naming the favoured group, in points, is {main['lead in references']}.",
+        f"lead in naming the favoured group, in points, is {main['lead in references']}. Below zero, DiA "
+        "is the worse.",
         f"Swin-T on {TEST_SET} {BOTH_PROBES} {LIMITS}",
         f"{ALLOWING} They count cases, which share their faces and one model.",
         "05_validation.ipynb#claim-2",

@@ -17,6 +17,7 @@ from fairfer_lib.companion.planted.methods import (
     GUESSED,
     ON_PROBE,
     PSEUDO,
+    RANDOM_ERRORS,
     STRONG,
     THROUGH_HEAD,
 )
@@ -60,8 +61,8 @@ def names(rule: Rule | None = None) -> Verdict:
     return Verdict(
         "Does DiA tell whether a model is biased, and against whom?",
         "Yes" if _believed(DIA, rule) else "No",
-        f"Of exactly fair models it accuses {_in_both(DIA, ALARMS)}, by where they were steered. Held to 5% "
-        f"false alarms, it finds {_in_both(DIA, POWER)} of {POINTS}-point gaps.",
+        f"By where a model was made fair, its false alarms are {_in_both(DIA, ALARMS)}. Held to 5% "
+        f"false alarms, its share of {POINTS}-point gaps found is {_in_both(DIA, POWER)}.",
         DATA,
         SURE,
         f"{CHAPTER}#claim-names",
@@ -91,10 +92,13 @@ def right_signs(method: str) -> tuple[int, int]:
 def mended(rule: Rule | None = None) -> Verdict:
     rule, rows = rule or stated_rule("goals_met"), {}
     for method in THROUGH_HEAD, ON_PROBE, ALL_LABELS:
-        rank, alarms = _scores(method, RANK).drop(ALL)["estimate"].min(), _worst(method, ALARMS)
+        rank, alarms = (
+            _scores(method, RANK).drop(ALL, level="attribute")["estimate"].min(),
+            _worst(method, ALARMS),
+        )
         right, of = right_signs(method)
         rows[method] = [
-            f"{rank:.2f}",
+            f"{rank:.3f}",
             f"{alarms:.0%}",
             f"{right} of {of}",
             sum(rule(rank, alarms, right / of)),
@@ -120,13 +124,13 @@ def mended(rule: Rule | None = None) -> Verdict:
 def instead(rule: Rule | None = None) -> Verdict:
     rivals = GUESSED, PSEUDO, STRONG, FEW, FEW_HELPED
     believed = [f"“{method}”" for method in rivals if _believed(method, rule)]
-    alarms = [f"{_worst(method, ALARMS):.0%} for “{method}”" for method in rivals]
+    alarms = [f"{_worst(method, ALARMS):.1%} for “{method}”" for method in rivals]
     return Verdict(
         "Can any other method’s finding be believed?",
         f"Yes: {listed(believed)}" if believed else "No",
         f"False alarms, in the worse of the two places, are {listed(alarms)}.",
         DATA,
-        "Chapter 14 has the intervals.",
+        f"Groups with random errors raise {_worst(RANDOM_ERRORS, ALARMS):.1%}, in populations this small.",
         f"{CHAPTER}#claim-instead",
     )
 
