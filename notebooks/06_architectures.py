@@ -256,10 +256,11 @@ page.claim(6, judge_contrasts)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded), neither of the two claims is shown.** On FER2013, with model-labelled
-# groups, age and race differ from gender by at most 7 points of recall, and kinds and sizes of network by at most 5.
-# All five backbones are 53% to 57% accurate. By DiA every transformer does look more biased than every CNN, as the
-# paper reports, but two networks' cosines share no scale. On London the transformers are the less biased.
+# **On real faces (recorded), neither of the two claims is shown.** On FER2013, with model-labelled groups, age and
+# race differ from gender by at most 7 points of recall, and kinds and sizes of network by at most 5. All five
+# backbones are 53% to 57% accurate. By DiA every transformer does look more biased than every CNN, as the paper
+# reports, but two networks' cosines share no scale. On London the transformers have the smaller gaps, but both ViTs
+# are near chance there. And on three sets, SigLIP's groups would have changed the verdict on networks.
 
 # %% tags=["hide-input"]
 page.answer(lead, rest)

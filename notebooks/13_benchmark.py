@@ -227,8 +227,8 @@ page.end_needs()
 # %% [markdown]
 # ## Where it breaks
 #
-# This run has only a few models and audits, so its scores are rough. And a drawn face's ears are far easier to see than
-# a person's age or race, which flatters every method that guesses groups.
+# This run has only a few models and audits, so its scores are rough. And how well a creature's ears can be guessed says
+# nothing of a person's age or race.
 #
 # ## On real faces
 #

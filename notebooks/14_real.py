@@ -63,7 +63,7 @@ audits.groupby(["data", "attribute"])[["fair", "biased"]].sum()
 # %% [markdown]
 # First check the benchmark itself. With all labels, about 5% of fair models should raise an alarm, and the truth should
 # score perfectly. The labels with random errors have a fifth of the groups wrong. That makes no gap in a large
-# population, so their false alarms above 5% show what our small ones cost any method that guesses.
+# population, so their false alarms above 5% show roughly what our small ones cost any method that guesses.
 
 # %%
 overall = scores[scores["attribute"] == "all"]
@@ -176,8 +176,9 @@ page.claim("mended", goals_met)
 # **On real faces (recorded), only true labels can be believed by our rule, and pseudo-labels come close.**
 # Pseudo-labels accuse 12% of fair models and strong ones 10%, about what random errors cost in populations this
 # small. For age, pseudo-labels accuse 25%. DiA accuses about 60%, though it does put one model's versions in order
-# when the bias is in the encoder. Neither repair meets our goals, so neither is in the audit. With 100 true labels
-# false alarms stay near 5%, and adding SigLIP's guesses raises the detection of 10-point gaps from about 25% to 40%.
+# when the bias is in the encoder. Neither repair meets our goals, so neither is in the audit. Both fail on false
+# alarms; the goal for rank is one that even all labels miss. With 100 true labels false alarms stay near 5%, and
+# adding SigLIP's guesses raises the detection of 10-point gaps from about 25% to 40%.
 
 # %% [markdown]
 # ## Exercises

@@ -39,7 +39,7 @@ page.verdicts(claims.CLAIMS)
 #
 # ## Our own questions
 #
-# The paper's test cannot settle its title, so we also gave models a bias of known size, and asked each method to find it.
+# Those claims leave the main question open, so we also gave models a bias of known size, and asked each method to find it.
 
 # %% [markdown] tags=["finding"]
 # **Not reliably with the paper's measure, DiA.** In our runs on photographs (recorded) it accused about 60% of

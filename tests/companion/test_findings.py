@@ -105,6 +105,12 @@ def architectures():
     on_london = table("contrasts", "London").set_index("contrast")["ci_high"]
     assert len(accuracy) == 5 and bias["transformer"].min() > bias["cnn"].max()
     assert on_london["transformers less CNNs"] < 0
+    assert (
+        table("models", "London").query("series == 'ViT'").groupby("backbone")["accuracy"].mean().max() < 0.6
+    )
+    said = by_network.evidence["verdict"].str.partition(" larger")[0]
+    sets = "LFW", "London", "OMI (generated)", "UTKFace"
+    assert sum(said[name] != said[f"{name}, with SigLIP’s groups"] for name in sets) == 3
     yield from (f"gender by at most {bounds[0]} points", f"network by at most {bounds[1]}")
     yield f"{accuracy.min():.0%} to {accuracy.max():.0%} accurate"
 
@@ -180,6 +186,10 @@ def real():
     )
     assert (
         accused(methods.RANDOM_ERRORS, 0.05) == accused(methods.PSEUDO, 0.05) == accused(methods.STRONG, 0.05)
+    )
+    assert float(QUESTIONS["mended"]().evidence["lowest rank correlation"][methods.ALL_LABELS]) < 0.85
+    assert (
+        min(benchmark(each, "false alarms").min() for each in (methods.THROUGH_HEAD, methods.ON_PROBE)) > 0.1
     )
     assert accused(methods.FEW, 0.05) == accused(methods.FEW_HELPED, 0.05)
     yield f"accuse {accused(methods.PSEUDO)} of fair models and strong ones {accused(methods.STRONG)}"
