@@ -7,7 +7,7 @@ from tests.small import SMALL_DRAWN
 
 def test_warnings_about_the_study_reach_the_page_once_and_others_do_not(monkeypatch):
     shown = []
-    monkeypatch.setattr(page, "display", lambda bundle, **_: shown.append(bundle["text/html"]))
+    monkeypatch.setattr(page, "display", lambda bundle, **_: shown.append(bundle.get("text/html")))
     with warnings.catch_warnings(record=True, action="always") as elsewhere:
         page.open_study({"overrides": SMALL_DRAWN})
         shown.clear()
