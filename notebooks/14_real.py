@@ -177,7 +177,7 @@ page.claim("mended", goals_met)
 # Pseudo-labels accuse 12% of fair models and strong ones 10%, about what random errors cost in populations this
 # small. For age, pseudo-labels accuse 25%. DiA accuses about 60%, though it does put one model's versions in order
 # when the bias is in the encoder. Neither repair meets our goals, so neither is in the audit. Both fail on false
-# alarms; the goal for rank is one that even all labels miss. With 100 true labels false alarms stay near 5%, and
+# alarms; the goal for rank is one that even all labels just miss. With 100 true labels false alarms stay near 5%, and
 # adding SigLIP's guesses raises the detection of 10-point gaps from about 25% to 40%.
 
 # %% [markdown]

@@ -203,7 +203,7 @@ def claim(name: int | str, *rule: Callable[..., Any]) -> None:
         f"{row.claim} {row.verdict}. {row.found}",
     )
     if row.evidence is not None:
-        table(row.evidence, index=True)
+        table(row.evidence.replace(" ", "\N{NO-BREAK SPACE}", regex=True), index=True)
 
 
 def verdicts(judges: Mapping[Any, Callable[[], claims.Verdict]]) -> None:

@@ -187,7 +187,8 @@ def real():
     assert (
         accused(methods.RANDOM_ERRORS, 0.05) == accused(methods.PSEUDO, 0.05) == accused(methods.STRONG, 0.05)
     )
-    assert float(QUESTIONS["mended"]().evidence["lowest rank correlation"][methods.ALL_LABELS]) < 0.85
+    ranks = recorded_table("planted/scores").query("method == 'all labels' and score == 'rank correlation'")
+    assert 0.83 < ranks["value"].min() < 0.85
     assert (
         min(benchmark(each, "false alarms").min() for each in (methods.THROUGH_HEAD, methods.ON_PROBE)) > 0.1
     )

@@ -85,7 +85,7 @@ class Benchmark:
 
         # Yours go first, so that a fault in one shows at once.
         theirs = [self._answers(family, yours) for family in self.families if named]
-        ours = [self._built_in(family) for family in progress(self.families, "Auditing", delay=5)]
+        ours = [self._built_in(family) for family in progress(self.families, "Auditing", delay=60)]
         if taken := sorted(named.keys() & set(ours[0]["method"])):
             raise InputError(f"a built-in method is called {taken[0]}: give your function another name")
         return pd.concat([*ours, *theirs], ignore_index=True)

@@ -66,7 +66,9 @@ def run(kit, tmp_path_factory):
 
 
 def closing_answer(page):
-    return html.unescape(re.findall(r'<p class="fairfer-answer.*?</p>', page, re.DOTALL)[-1])
+    """The chapter's own answer, or the verdicts of a page that has only recorded ones."""
+    found = re.findall(r'<(?:p|div) class="fairfer-(?:answer|verdicts?) .*?</p>', page, re.DOTALL)
+    return list(map(html.unescape, found[-1:]))
 
 
 def shown(outputs):
