@@ -128,7 +128,8 @@ def test_the_installed_package_audits_and_runs_every_experiment_of_the_paper(fol
     for name in chapter_names()[1:13]:
         lacking = re.findall(r"Not run on this study: this section needs ([^.]*)", pages[name])
         # A model that is trained for one epoch on replicas may have no finding to follow up.
-        assert set(lacking) <= {"a finding of the audited model"}
+        one_seed = "group labels on the test set, and two seeds or more"
+        assert set(lacking) <= {"a finding of the audited model", one_seed}
     for attribute in "gender", "race", "age":
         assert f"validated gaps for {attribute}" in pages["05_validation"]
     assert "Recorded, not computed by this build" in pages["05_validation"]

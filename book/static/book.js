@@ -3,9 +3,11 @@
 (() => {
   const add = (parent, tag, properties) => parent.appendChild(Object.assign(document.createElement(tag), properties));
 
+  const arrival = performance.getEntriesByType("navigation")[0]?.type;
+
   function askFirst(box) {
     const { choices, right } = JSON.parse(box.dataset.guess);
-    const question = box.querySelector("p").textContent;
+    const question = `${location.pathname} ${box.querySelector("p").textContent}`;
     const result = box.querySelector("details");
     const outputs = [...box.closest(".cell_output").children];
     const waiting = outputs.slice(outputs.findIndex((output) => output.contains(box)) + 1);
@@ -23,15 +25,15 @@
       said.append(choice ? `You chose “${choice}”, ${verdict}: ` : "", ...result.childNodes);
       waiting.forEach((part) => part.classList.remove("fairfer-waits"));
     };
-    // The guess is kept with this visit to the page: Back finds it, and a new visit asks again.
+    // Back finds the guess again, and a new visit asks anew. Sphinx clears the history's own state.
     const choose = (choice) => {
-      history.replaceState({ ...history.state, [question]: choice }, "");
       reveal(choice);
       said.focus({ preventScroll: true });
+      sessionStorage.setItem(question, choice);
     };
     for (const choice of choices) add(buttons, "button", { textContent: choice, onclick: () => choose(choice) });
     add(buttons, "button", { textContent: "Just show me", className: "skip", onclick: () => choose("") });
-    if (history.state?.[question] !== undefined) reveal(history.state[question]);
+    if (arrival === "back_forward" && sessionStorage.getItem(question) !== null) reveal(sessionStorage.getItem(question));
   }
 
   function allowCards(table) {
@@ -47,7 +49,7 @@
   // Charts and formulas are drawn after the browser has jumped to a link's target, and would push it away.
   function holdTarget() {
     const target = document.getElementById(decodeURIComponent(location.hash.slice(1)));
-    if (!target || performance.getEntriesByType("navigation")[0]?.type !== "navigate") return;
+    if (!target || arrival !== "navigate") return;
     const watcher = new ResizeObserver(() => target.scrollIntoView({ behavior: "instant" }));
     watcher.observe(document.querySelector(".bd-article"));
     for (const event of ["wheel", "pointerdown", "keydown"]) addEventListener(event, () => watcher.disconnect());

@@ -21,7 +21,7 @@ class Evidence(NamedTuple):
         Its embedding, whether it shows the expression, and whether the model says so.
     probe_embeddings, probe_shows, probe_in_a : arrays, with a row for each probe face
         Its embedding, whether another model says that it shows the expression, and whether it is in group A.
-    head
+    head : Head
         ``head.scores(embeddings)`` gives class scores, and ``head.says(scores)`` the predictions.
     seed : int
         For any random numbers.

@@ -51,13 +51,17 @@ def _taken(slide: Slide, chapter: NotebookNode | None) -> dict[str, str]:
         if slide.says == "recorded" and "finding" in cell.metadata.get("tags", ()):
             taken |= {"sentence": cell.source.replace("*", ""), "source": source}
         outputs = [output.data for output in cell.get("outputs", ()) if "data" in output]
-        for position, output in enumerate(outputs):
+        for output in outputs:
             source = _source(output) or source
             if slide.shows and slide.shows in output.get("text/plain", "") and not taken["figure"]:
                 taken |= {"figure": _figure(output), "caption": output["text/plain"], "source": source}
-                if slide.says == "finding":
-                    findings = (each for each in outputs[position:] if _lead(each, "finding"))
-                    taken["sentence"] = next((each["text/plain"] for each in findings), "")
+            if (
+                slide.says == "finding"
+                and taken["figure"]
+                and not taken["sentence"]
+                and _lead(output, "finding")
+            ):
+                taken["sentence"] = output["text/plain"]
             if slide.says == "answer" and _lead(output, "answer"):
                 # Beside a figure there is room only for the answer's first sentence.
                 taken["sentence"] = output["text/plain"].split(". ")[1] + "."

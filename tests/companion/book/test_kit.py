@@ -68,7 +68,7 @@ def run(kit, tmp_path_factory):
 def closing_answer(page):
     """The chapter's own answer, or the verdicts of a page that has only recorded ones."""
     found = re.findall(r'<(?:p|div) class="fairfer-(?:answer|verdicts?) .*?</p>', page, re.DOTALL)
-    return list(map(html.unescape, found[-1:]))
+    return [html.unescape(each).replace(".ipynb#", ".html#") for each in found[-1:]]
 
 
 def shown(outputs):
