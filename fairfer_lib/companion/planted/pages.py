@@ -75,7 +75,7 @@ def against_truth(answers: pd.DataFrame, methods: Sequence[str] = PICTURED) -> A
     ends = ends.set_axis(["low", "median", "high"], axis=1).reset_index()
     ends = ends.assign(**{TRUE_GAP: 100 * ends[TRUE_GAP], PLACE: "bias in the " + ends[PLACE]})
     series: Any = {"field": PLACE, "type": "nominal", "title": None}
-    x = alt.X(f"{TRUE_GAP}:Q", title="true gap in recall, in points")
+    x = alt.X(f"{TRUE_GAP}:Q", title="true gap in recall, in points", scale=alt.Scale(padding=14, nice=False))
 
     def panel(method: str) -> Any:
         unit = "DiA, in hundredths of a cosine" if method.startswith(DIA) else "gap found, in points"
