@@ -78,7 +78,7 @@ class Benchmark:
 
         A method takes an ``Evidence``, and returns the gap and its standard error, or NaN for no answer.
         """
-        named = _by_name(own)
+        named = by_name(own)
 
         def yours(evidence: Evidence, _: Withheld) -> dict[str, Answer]:
             return {name: _checked(name, method(evidence)) for name, method in named.items()}
@@ -169,7 +169,7 @@ def _quietly(answering: Answering, evidence: Evidence, withheld: Withheld) -> di
         return answering(evidence, withheld)
 
 
-def _by_name(own: Sequence[Method]) -> Mapping[str, Method]:
+def by_name(own: Sequence[Method]) -> Mapping[str, Method]:
     named = {getattr(method, "__name__", type(method).__name__): method for method in own}
     if len(named) < len(own) or not all(map(callable, own)):
         raise InputError("each method must be a function with a name of its own")

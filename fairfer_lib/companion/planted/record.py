@@ -6,7 +6,7 @@ from typing import Any
 
 from fairfer_lib.audit.report.export import save_chart
 from fairfer_lib.companion.planted import pages, scoring
-from fairfer_lib.companion.planted.benchmark import Benchmark
+from fairfer_lib.companion.planted.benchmark import Benchmark, by_name
 from fairfer_lib.companion.planted.methods import Method
 from fairfer_lib.companion.study.recorded import PROVENANCE, describe, write_table
 
@@ -20,7 +20,7 @@ def write_record(benchmark: Benchmark, own: Sequence[Method], about: dict[str, A
     write_table(scores := scoring.scores(answers), folder / "scores.csv")
     write_table(benchmark.models, folder / "models.csv")
     write_table(benchmark.unplanted_answers(), folder / "unplanted.csv")
-    shown = [*pages.PICTURED, *(method.__name__ for method in own)]
+    shown = [*pages.PICTURED, *by_name(own)]
     save_chart(pages.against_truth(answers, shown), folder / "chart.svg")
     sizes = [
         each.about | {"faces": len(each.shows), "probe faces": len(each.probe_shows)}
