@@ -19,7 +19,14 @@ pytestmark = pytest.mark.slow
 
 
 def audit_of(name, real_faces, overrides=""):
-    parameters = Parameters(study=name, data=str(real_faces), n_permutations=999, overrides=overrides)
+    """The values below are those of one checkpoint, and not of the model that the study would train."""
+    parameters = Parameters(
+        study=name,
+        data=str(real_faces),
+        model="fer2013_resnet18.yml",
+        n_permutations=999,
+        overrides=overrides,
+    )
     return Study(parameters).audit()
 
 
