@@ -35,7 +35,10 @@ imagenet: true
 
 architectures:
   - {architecture: resnet18.a1_in1k, name: ResNet-18, family: ResNet, kind: cnn, learning_rate: 0.003}
+  - {architecture: resnet34.a1_in1k, name: ResNet-34, family: ResNet, kind: cnn, learning_rate: 0.003}
   - {architecture: resnet50.a1_in1k, name: ResNet-50, family: ResNet, kind: cnn, learning_rate: 0.003}
+  - {architecture: efficientnet_b0.ra_in1k, name: EfficientNet-B0, family: EfficientNet, kind: cnn, learning_rate: 0.003}
+  - {architecture: efficientnet_b2.ra_in1k, name: EfficientNet-B2, family: EfficientNet, kind: cnn, learning_rate: 0.003}
   - {architecture: swin_tiny_patch4_window7_224.ms_in1k, name: Swin-T, family: Swin, kind: transformer}
   - {architecture: vit_small_patch16_224.augreg_in21k_ft_in1k, name: ViT-S, family: ViT, kind: transformer}
   - {architecture: vit_base_patch16_224.augreg2_in21k_ft_in1k, name: ViT-B, family: ViT, kind: transformer}
