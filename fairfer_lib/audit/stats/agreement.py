@@ -9,29 +9,6 @@ CASE = ["attribute", "expression"]
 PAIR = [*CASE, "reference", "group"]
 
 
-def l1(method: pd.DataFrame, truth: pd.DataFrame) -> pd.DataFrame:
-    """Per case, the mean absolute difference over non-reference groups (the paper's Eq. 11).
-
-    ``l1`` is NaN where the method picks another reference group, which ``wrong_reference`` marks, and
-    where the two tables have no estimable comparison in common. ``true_gap`` marks the cases in which the
-    truth has a significant gap; in the others its reference group is itself uncertain.
-    """
-    method, truth = method.dropna(subset="estimate"), truth.dropna(subset="estimate")
-    references = pd.concat(
-        {
-            name: table.groupby(CASE)["reference"].first()
-            for name, table in (("truth", truth), ("method", method))
-        },
-        axis=1,
-    ).dropna(subset="truth")
-    both = truth.merge(method, on=PAIR, suffixes=("_truth", "_method"))
-    both["l1"] = (both["validated_truth"] - both["validated_method"]).abs()
-    wrong = references["method"].notna() & (references["truth"] != references["method"])
-    true_gap = truth.groupby(CASE)["significant"].any()
-    distances = both.groupby(CASE)["l1"].mean()
-    return references.assign(l1=distances, wrong_reference=wrong, true_gap=true_gap).reset_index()
-
-
 def all_pairs(table: pd.DataFrame) -> pd.Series:
     """``reference`` minus ``group`` for every ordered pair of estimable groups, whichever is on top."""
     rows = table.dropna(subset="estimate")

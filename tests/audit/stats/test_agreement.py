@@ -1,6 +1,5 @@
 """Cases worked by hand."""
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -26,17 +25,6 @@ METHOD = results(
     ("joy", "c", "a", 0.05, 0.01),
     ("joy", "c", "b", 0.01, 0.50),
 )
-
-
-def test_l1_is_a_mean_over_groups_and_nan_for_a_wrong_reference():
-    cases = agreement.l1(METHOD, TRUTH)
-    assert cases["l1"].tolist() == pytest.approx([(0.06 + 0.02) / 2, np.nan], nan_ok=True)
-    assert cases["wrong_reference"].tolist() == [False, True]
-
-
-def test_a_case_that_the_method_cannot_estimate_is_not_a_wrong_reference():
-    cases = agreement.l1(METHOD.assign(estimate=np.nan, validated=np.nan), TRUTH)
-    assert cases["l1"].isna().all() and not cases["wrong_reference"].any()
 
 
 def test_signed_values_follow_the_other_tables_pairs():
