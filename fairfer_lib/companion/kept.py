@@ -54,11 +54,13 @@ def results(notebook: str | Path | Mapping[str, Any]) -> Results:
             else json.loads(Path(notebook).expanduser().read_bytes())
         )
         outputs = [output for cell in content["cells"] for output in cell.get("outputs", ())]
-        stopped = content["metadata"].get("papermill", {}).get("exception")
+        # A run that was killed has no error, but papermill has marked the cells that it did not finish.
+        states = {cell["metadata"].get("papermill", {}).get("status") for cell in content["cells"]}
+        stopped = states - {None, "completed"} or any(each["output_type"] == "error" for each in outputs)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{name} is not a Jupyter notebook (.ipynb)") from None
     if stopped:
-        raise InputError(f"{name} stopped at an error, so its tables may be unfinished. Run it again.")
+        raise InputError(f"{name} stopped before its end, so its tables may be unfinished. Run it again.")
     parts = [output["metadata"][KEY] for output in outputs if KEY in output.get("metadata", {})]
     if any(part["version"] > VERSION for part in parts):
         raise InputError(f"{name} was run by a newer release of fairfer_lib. Upgrade to read it.")

@@ -15,9 +15,9 @@ from fairfer_lib.companion import NOTEBOOKS, SOURCES, kept, page
 from tests.small import SMALL_DRAWN
 
 
-def written(path, *parts, **metadata):
+def written(path, *parts, **last_cell):
     outputs = [new_output("display_data", {"text/plain": ""}, metadata=part) for part in parts]
-    nbformat.write(new_notebook(cells=[new_code_cell(outputs=outputs)], metadata=metadata), path)
+    nbformat.write(new_notebook(cells=[new_code_cell(outputs=outputs), new_code_cell(**last_cell)]), path)
     return path
 
 
@@ -34,10 +34,15 @@ def test_tables_come_back_as_they_were_and_the_last_of_a_name_counts(tmp_path):
 def test_a_notebook_without_whole_results_is_refused_with_the_cause(tmp_path):
     part = kept.as_metadata({}, {"alpha": 0.01})
     newer = {kept.KEY: part[kept.KEY] | {"version": kept.VERSION + 1}}
+    error = new_output("error", ename="KeyboardInterrupt", evalue="", traceback=[])
     for path, cause in (
         (NOTEBOOKS / "02_dia.ipynb", "holds no results"),
         (NOTEBOOKS / "02_dia.py", "not a Jupyter notebook"),
-        (written(tmp_path / "a.ipynb", part, papermill={"exception": True}), "stopped at an error"),
+        (written(tmp_path / "jupyter.ipynb", part, outputs=[error]), "stopped before its end"),
+        *(
+            (written(tmp_path / state, part, metadata={"papermill": {"status": state}}), "stopped before")
+            for state in ("failed", "running", "pending")
+        ),
         (written(tmp_path / "b.ipynb", newer), "newer release"),
     ):
         with pytest.raises(InputError, match=cause):
