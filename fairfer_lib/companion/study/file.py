@@ -58,7 +58,7 @@ class SetSource(Settings):
     """Images on disk (``path``, with the reader's options), a table of ``embeddings``, or ``drawn`` faces.
 
     Of images on disk, ``only`` keeps those that a file lists by checksum. ``first`` then keeps that many, in
-    all or ``per`` expression or subject.
+    all or ``per`` expression or subject. An image with no subject is a subject of its own.
     """
 
     path: str | None = None
@@ -82,6 +82,8 @@ class SetSource(Settings):
             raise ValueError("'embeddings' takes no other key")
         if self.drawn and (self.only or self.first):
             raise ValueError("'only' and 'first' choose among images on disk")
+        if self.per and not self.first:
+            raise ValueError(f"'per' needs 'first': the number of images to keep for each {self.per}")
         for attribute, shares in self.shares.items():
             if self.path or len(shares) != len(GROUPS.get(attribute, ())):
                 raise ValueError(f"'shares' takes one number per group of drawn faces: {GROUPS}")

@@ -245,7 +245,9 @@ class Study:
         """The zero-shot model with each set of prompts, by those prompts."""
         if not self.file.zero_shot:
             return {}
-        encoder = {"transformers": self.spec(self.file.zero_shot.model).transformers}
+        encoder = self.spec(self.file.zero_shot.model).model_dump(
+            exclude={"classes", "prompts"}, exclude_unset=True
+        )
         return {
             " / ".join(prompts.values()): ModelSpec.check(encoder | {"prompts": prompts}, "zero_shot")
             for prompts in self.file.zero_shot.prompts

@@ -66,4 +66,6 @@ def _first(images: Manifest, source: SetSource) -> Manifest:
         return images.select(images.table.index < source.first)
     if source.per not in images.table:
         raise InputError(f"'per: {source.per}' needs that column, and the set has none")
-    return images.select(images.table.groupby(source.per, dropna=False).cumcount() < source.first)
+    place = images.table.groupby(source.per, dropna=False).cumcount()
+    stands_alone = images.table[source.per].isna() & (source.per == "subject")
+    return images.select((place < source.first) | stands_alone)

@@ -50,6 +50,26 @@ def test_first_keeps_that_many_and_says_so(study, faces, per, count):
     assert f"The study uses {count} of the set's 140 images." in test.notes
 
 
+def test_faces_with_no_subject_are_not_taken_for_one_person(study, faces):
+    faces["subject"] = faces["subject"].astype("Int64").mask(faces.index >= 8)
+    test = study(faces, {"first": 1, "per": "subject"}).images("test")
+    assert test.table["path"].tolist() == faces["path"][[0, 4, *range(8, 140)]].tolist()
+
+
+def test_per_alone_is_refused(study):
+    with pytest.raises(InputError, match="'per' needs 'first'"):
+        study(options={"per": "subject"})
+
+
+def test_the_zero_shot_model_keeps_its_files_input_with_each_set_of_prompts(study, tmp_path):
+    model = {"transformers": "a/b", "input": {"greyscale": True}, "prompts": {"angry": "x", "sad": "y"}}
+    (tmp_path / "clip.yml").write_text(yaml.safe_dump(model))
+    prompts = [{"happy": "a smile", "neutral": "a frown"}]
+    (prompted,) = study(zero_shot={"model": "clip.yml", "prompts": prompts}).prompted().values()
+    assert prompted.input.greyscale and prompted.transformers == "a/b"
+    assert dict(zip(prompted.classes, prompted.prompts, strict=True)) == prompts[0]
+
+
 def test_only_reads_what_sha256sum_writes_and_refuses_a_set_that_lacks_an_image(study, faces, tmp_path):
     wanted = faces["path"][::10].tolist()
     lines = [f"{hashlib.sha256(Path(path).read_bytes()).hexdigest().upper()}  a name" for path in wanted]
