@@ -1,7 +1,7 @@
 """Steer models of real faces to known gaps, and score every method against them, your own too."""
 
 import argparse
-import pkgutil
+import importlib
 import shlex
 import sys
 from pathlib import Path
@@ -28,22 +28,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _function(name: str) -> Any:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    module_name, _, function_name = name.partition(":")
+    hint = "For f in mine.py, write mine:f"
+    if not all(word.isidentifier() for word in (*module_name.split("."), function_name)):
+        raise InputError(f"--method {name} is not of the form MODULE:FUNCTION. {hint}")
     try:
-        function = pkgutil.resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"--method {name}: {error}. For f in mine.py, write mine:f") from None
-    if not callable(function):
-        raise InputError(f"--method {name} is not a function. For f in mine.py, write mine:f")
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        if not f"{module_name}.".startswith(f"{error.name}."):
+            raise InputError(f"--method {name}: it imports {error.name}, which is not installed") from None
+        raise InputError(f"--method {name}: there is no module {module_name}. {hint}") from None
+    if not callable(function := getattr(module, function_name, None)):
+        where = getattr(module, "__file__", None) or module_name
+        raise InputError(f"--method {name}: {where} has no function {function_name}")
     return function
 
 
 def run(arguments: argparse.Namespace) -> None:
     from fairfer_lib._utils.outputs import staged_output
-    from fairfer_lib.companion.planted.benchmark import Benchmark
+    from fairfer_lib.companion.planted.benchmark import Benchmark, by_name
     from fairfer_lib.companion.planted.record import FILES, write_record
     from fairfer_lib.companion.study.recorded import origin
 
     own = [_function(name) for name in arguments.method]
+    by_name(own)  # A clash of names is refused before anything is trained.
     options = ["--small"] * arguments.small + [
         word for name in arguments.method for word in ("--method", name)
     ]

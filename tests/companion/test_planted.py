@@ -82,6 +82,7 @@ def test_each_method_is_what_its_name_says():
     def gap(in_a):
         return says[shows & in_a].mean() - says[shows & ~in_a].mean()
 
+    assert set(answers) == set(methods.BUILT_IN)
     assert answers[methods.ALL_LABELS][0] == pytest.approx(gap(family.in_a))
     assert (
         answers[methods.PSEUDO][0]
@@ -149,11 +150,30 @@ def test_the_command_scores_a_function_from_the_current_folder(benchmark, tmp_pa
     monkeypatch.setattr(Benchmark, "on_real_faces", lambda *_, **__: benchmark)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my_ideas.py").write_text("def silent(evidence):\n    return float('nan'), 0\n")
-    assert main(["planted", "--out", "out", "--method", "my_ideas:loud"]) == 1
-    assert "has no attribute 'loud'" in capsys.readouterr().err
     assert main(["planted", "--out", "out", "--method", "my_ideas:silent"]) == 0
     assert pages.summary(pd.read_csv("out/scores.csv")).loc["silent"].tolist() == [0] * 6
-    assert "silent" in capsys.readouterr().out and "silent" in (tmp_path / "out" / "chart.svg").read_text()
+    printed = capsys.readouterr()
+    assert "silent" in printed.out and "silent returned NaN for 20 of 20 audits" in printed.err
+    assert all("silent" in (tmp_path / "out" / name).read_text() for name in ("chart.svg", "unplanted.csv"))
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["two_ideas:loud"], "two_ideas.py has no function loud"),
+        (["two_ideas.py"], "not of the form"),
+        (["no_ideas.here:f"], "there is no module no_ideas.here"),
+        (["needy_ideas:f"], "it imports an_absent_package, which is not installed"),
+        (["two_ideas:f", "two_ideas:f"], "a name of its own"),
+        (["two_ideas:DiA"], "a built-in method is called DiA"),
+    ],
+)
+def test_a_wrong_method_is_refused_before_the_data_are_read(names, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "two_ideas.py").write_text("def f(evidence): ...\ndef DiA(evidence): ...\n")
+    (tmp_path / "needy_ideas.py").write_text("import an_absent_package\n")
+    assert main(["planted", "--out", "out", *(f"--method={name}" for name in names)]) == 1
+    assert cause in capsys.readouterr().err
 
 
 def test_missing_inputs_are_named_before_any_work(tmp_path, capsys, empty_cache):

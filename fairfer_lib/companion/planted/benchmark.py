@@ -32,7 +32,8 @@ GAPS = (-0.2, -0.1, -0.05, -0.02, 0.0, 0.02, 0.05, 0.1, 0.2)
 # The studies whose test sets are the populations, and those on which the models are audited as they are.
 FULL = ("paper-utkface", "paper-lfw"), ("paper-lfw", "paper-london", "paper-omi")
 SMALL = ("paper-small",), ("paper-small",)
-ANSWERS_DEPEND_ON = "family.py", "evidence.py", "methods.py"
+LIBRARY = Path(__file__).parents[2]
+ANSWERS_DEPEND_ON = "companion/planted/*.py", "core/*.py", "audit/stats/*.py"
 Answering = Callable[[Evidence, Withheld], dict[str, Answer]]
 
 
@@ -76,19 +77,21 @@ class Benchmark:
     def answers(self, *own: Method) -> pd.DataFrame:
         """A row for each audit and method: the built-in ones, whose answers are cached, and then your own.
 
-        A method takes an ``Evidence``, and returns the gap and its standard error, or NaN for no answer.
+        A method takes an ``Evidence``, and returns the gap and its standard error. A pair with a NaN in it is
+        no answer, which raises no alarm.
         """
         named = by_name(own)
-
-        def yours(evidence: Evidence, _: Withheld) -> dict[str, Answer]:
-            return {name: _checked(name, method(evidence)) for name, method in named.items()}
-
         # Yours go first, so that a fault in one shows at once.
-        theirs = [self._answers(family, yours) for family in self.families if named]
+        yours = [self._answers(family, partial(_checked_answers, named)) for family in self.families if named]
         ours = [self._built_in(family) for family in progress(self.families, "Auditing", delay=60)]
-        if taken := sorted(named.keys() & set(ours[0]["method"])):
-            raise InputError(f"a built-in method is called {taken[0]}: give your function another name")
-        return pd.concat([*ours, *theirs], ignore_index=True)
+        answers = pd.concat([*ours, *yours], ignore_index=True)
+        for name in named:
+            if (silent := answers.loc[answers["method"] == name, "gap"].isna()).any():
+                message = f"{name} returned NaN for {silent.sum():,} of {len(silent):,} audits."
+                warnings.warn(
+                    f"{message} They count as no alarm, and have no rank.", InputWarning, stacklevel=2
+                )
+        return answers
 
     def score(self, *own: Method) -> pd.DataFrame:
         """Every method's scores, with 95% intervals, by place, attribute and size of gap."""
@@ -105,13 +108,14 @@ class Benchmark:
                     rows[-1] |= {"distance": each.distance, "accuracy": each.model.accuracy}
         return pd.DataFrame(rows)
 
-    def unplanted_answers(self) -> pd.DataFrame:
-        """The built-in methods on the models as they are, with every face once."""
-        rows = []
+    def unplanted_answers(self, *own: Method) -> pd.DataFrame:
+        """Every method, your own too, on the models as they are, with every face once."""
+        named, rows = by_name(own), []
         for family in self.unplanted:
             everyone = np.arange(len(family.shows)), np.arange(len(family.probe_shows))
             about = family.about | {"faces": "happy" if family.counts.sum() == 1 else "other"}
-            answers = _quietly(methods.built_in, *audit_of(family, np.nan, *everyone, seed=0))
+            audit = audit_of(family, np.nan, *everyone, seed=0)
+            answers = _quietly(methods.built_in, *audit) | _checked_answers(named, *audit)
             rows += [
                 about | {"method": name, "gap": gap, "error": error} for name, (gap, error) in answers.items()
             ]
@@ -149,7 +153,7 @@ class Benchmark:
 
     def _built_in(self, family: Family) -> pd.DataFrame:
         arrays = [hashlib.sha256(each.tobytes()).hexdigest() for each in family.arrays().values()]
-        code = [file_fingerprint(Path(__file__).with_name(name)) for name in ANSWERS_DEPEND_ON]
+        code = [file_fingerprint(path) for files in ANSWERS_DEPEND_ON for path in sorted(LIBRARY.glob(files))]
         key = fingerprint(arrays, code, self.gaps, self.fair_audits, self.biased_audits, __version__)
         path = cache_root() / "planted" / f"v{VERSION}" / f"{key}.parquet"
         if not path.exists():
@@ -173,7 +177,13 @@ def by_name(own: Sequence[Method]) -> Mapping[str, Method]:
     named = {getattr(method, "__name__", type(method).__name__): method for method in own}
     if len(named) < len(own) or not all(map(callable, own)):
         raise InputError("each method must be a function with a name of its own")
+    if taken := sorted(named.keys() & methods.BUILT_IN):
+        raise InputError(f"a built-in method is called {taken[0]}: give your function another name")
     return named
+
+
+def _checked_answers(named: Mapping[str, Method], evidence: Evidence, _: Withheld) -> dict[str, Answer]:
+    return {name: _checked(name, method(evidence)) for name, method in named.items()}
 
 
 def _checked(name: str, answer: Answer) -> Answer:

@@ -19,7 +19,7 @@ from fairfer_lib.companion.study.run import Study
 from fairfer_lib.core.pictures import content_keys, pictures_in
 from fairfer_lib.data.labels import canonical_expression, in_order, map_classes
 from fairfer_lib.data.manifest import Manifest
-from fairfer_lib.models.cache.embed import embed
+from fairfer_lib.models.cache.embed import embed, half_precision_asked
 from fairfer_lib.models.spec import ModelSpec
 
 VERSION = 4
@@ -183,9 +183,8 @@ def _shifts(
         [each for faces in moved for each in pictures_in(faces.table)],
     )
     faces = content_keys(examples), content_keys(wanted)
-    key = fingerprint(
-        file_fingerprint(model.checkpoint), faces, shows.tolist(), np.array(draws).tolist(), seed
-    )
+    training = shows.tolist(), np.array(draws).tolist(), seed, LAST_STAGES, half_precision_asked()
+    key = fingerprint(file_fingerprint(model.checkpoint), faces, *training)
     path = cache_root() / "planted" / f"v{VERSION}" / f"{key}.npy"
     if not path.exists():
         from fairfer_lib.models.training.variants import Variants

@@ -13,7 +13,9 @@ MISLABELLED = 0.2
 
 
 class Evidence(NamedTuple):
-    """All that a method gets. It is asked for group A's recall of one expression, less group B's.
+    """All that a method gets. It is asked for group A's recall of one expression, minus group B's.
+
+    The arrays are read-only, since methods take turns with them.
 
     Attributes
     ----------
@@ -66,7 +68,7 @@ def audit_of(
     arrays = embeddings, model.shows[test], head.says(head.scores(embeddings))
     of_probe = model.probe_embeddings[probe], model.probe_shows[probe], model.probe_in_a[probe]
     for array in *arrays, *of_probe, *head:
-        array.setflags(write=False)  # Methods take turns with the same evidence.
+        array.setflags(write=False)
     # A face is mislabelled in every audit of its family or in none, as it would be by a network.
     errors = np.random.default_rng(list(str(model.about).encode())).random(len(model.in_a)) < MISLABELLED
     strong = model.strong_guesses[test] if len(model.strong_guesses) else model.strong_guesses

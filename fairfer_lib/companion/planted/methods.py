@@ -1,4 +1,4 @@
-"""The methods that the benchmark scores. Each answers with a gap, A less B, and its standard error."""
+"""The methods that the benchmark scores. Each answers with a gap, A minus B, and its standard error."""
 
 from collections.abc import Callable
 from functools import partial
@@ -26,6 +26,20 @@ THROUGH_HEAD, ON_PROBE, GUESSED = "through the head", "on the probe", "guessed g
 PSEUDO, STRONG = "pseudo-labels", "strong pseudo-labels"
 FEW, FEW_HELPED = f"{LABELS} labels", f"{LABELS} labels, with guesses"
 ALL_LABELS, FIXED, RANDOM_ERRORS, TRUTH = "all labels", "always A", "labels with random errors", "the truth"
+CHECKS = [ALL_LABELS, RANDOM_ERRORS, FIXED, TRUTH]
+BUILT_IN = [
+    DIA,
+    COMMON_MIX,
+    CENTRED,
+    THROUGH_HEAD,
+    ON_PROBE,
+    GUESSED,
+    PSEUDO,
+    STRONG,
+    FEW,
+    FEW_HELPED,
+    *CHECKS,
+]
 
 
 def dia(evidence: Evidence, *, centred: bool = False, at_common_mix: bool = False) -> Answer:

@@ -13,22 +13,13 @@ from fairfer_lib.companion.planted import scoring
 from fairfer_lib.companion.planted.benchmark import Benchmark
 from fairfer_lib.companion.planted.design import drawn_families
 from fairfer_lib.companion.planted.family import Family
-from fairfer_lib.companion.planted.methods import (
-    ALL_LABELS,
-    DIA,
-    FEW,
-    FIXED,
-    RANDOM_ERRORS,
-    STRONG,
-    THROUGH_HEAD,
-    TRUTH,
-)
+from fairfer_lib.companion.planted.methods import CHECKS as CHECKS
+from fairfer_lib.companion.planted.methods import DIA, FEW, PSEUDO, THROUGH_HEAD
 from fairfer_lib.companion.planted.scoring import ALARMS, ALL, DETECTION, PLACE, POWER, TRUE_GAP
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.companion.study.stored import StoredStudy
 
-PICTURED = (DIA, THROUGH_HEAD, STRONG, FEW)
-CHECKS = [ALL_LABELS, RANDOM_ERRORS, FIXED, TRUTH]
+PICTURED = (DIA, THROUGH_HEAD, PSEUDO, FEW)
 CAPTION = "A good method's line rises through the crossing of the grey lines. The bands hold 90% of audits"
 # The size of gap, in points, for which the main table gives detection and power.
 POINTS = 10

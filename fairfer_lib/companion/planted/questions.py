@@ -28,7 +28,7 @@ from fairfer_lib.companion.study.recorded import recorded_table
 
 DATA = (
     "ResNet-18, Swin-T and ViT-S, steered to known gaps on LFW (people’s labels) and on UTKFace (published "
-    "groups, model-labelled expressions). The probe is FairFace."
+    "groups, model-labelled expressions). The gaps are in the recall of happiness. The probe is FairFace."
 )
 SURE = "Intervals are 95%, and count families of models."
 CHAPTER = "14_real.ipynb"
@@ -61,7 +61,7 @@ def names(rule: Rule | None = None) -> Verdict:
     return Verdict(
         "Does DiA tell whether a model is biased, and against whom?",
         "Yes" if _believed(DIA, rule) else "No",
-        f"By where a model was made fair, its false alarms are {_in_both(DIA, ALARMS)}. Held to 5% "
+        f"DiA’s false alarms, by the part that we steered, are {_in_both(DIA, ALARMS)}. Held to 5% "
         f"false alarms, its share of {POINTS}-point gaps found is {_in_both(DIA, POWER)}.",
         DATA,
         SURE,
@@ -98,7 +98,7 @@ def mended(rule: Rule | None = None) -> Verdict:
         )
         right, of = right_signs(method)
         rows[method] = [
-            f"{rank:.3f}",
+            f"{rank:.4f}",
             f"{alarms:.0%}",
             f"{right} of {of}",
             sum(rule(rank, alarms, right / of)),
@@ -130,7 +130,9 @@ def instead(rule: Rule | None = None) -> Verdict:
         f"Yes: {listed(believed)}" if believed else "No",
         f"False alarms, in the worse of the two places, are {listed(alarms)}.",
         DATA,
-        f"Groups with random errors raise {_worst(RANDOM_ERRORS, ALARMS):.1%}, in populations this small.",
+        "“Guessed groups” come from the audited model’s own embeddings, and pseudo-labels from another "
+        "network. In populations this small, groups that are wrong at random for a fifth of the faces raise "
+        f"{_worst(RANDOM_ERRORS, ALARMS):.1%}.",
         f"{CHAPTER}#claim-instead",
     )
 

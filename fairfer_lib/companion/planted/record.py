@@ -19,7 +19,7 @@ def write_record(benchmark: Benchmark, own: Sequence[Method], about: dict[str, A
     answers.to_parquet(folder / "answers.parquet", compression="zstd", index=False)
     write_table(scores := scoring.scores(answers), folder / "scores.csv")
     write_table(benchmark.models, folder / "models.csv")
-    write_table(benchmark.unplanted_answers(), folder / "unplanted.csv")
+    write_table(benchmark.unplanted_answers(*own), folder / "unplanted.csv")
     shown = [*pages.PICTURED, *by_name(own)]
     save_chart(pages.against_truth(answers, shown), folder / "chart.svg")
     sizes = [
