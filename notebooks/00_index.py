@@ -45,7 +45,7 @@ page.show(chart, f"Real faces (recorded). {planted.CAPTION}")
 # We steered expression models to known gaps, and asked four methods to find them in photographs. A gap is how many
 # points more often a model recognises happiness in one group than in another. The bias lies in the model's *encoder*,
 # which turns a face into a vector, or in its *head*, which turns that into a prediction. *Through the head* is our
-# attempt to mend DiA. *Strong pseudo-labels* are groups that a large model guesses for the test faces. The last method
+# attempt to mend DiA. *Pseudo-labels* are the groups that the second network guesses. The last method
 # looks up the true groups of a few.
 #
 # These results are *recorded*: saved from an earlier run of `fairfer planted`. [Chapter 14](14_real.ipynb) has them in full, and
@@ -90,8 +90,8 @@ page.faces(
 )
 
 # %% [markdown]
-# Every chapter is a notebook. Apart from results marked as recorded, every number was computed when this copy
-# was built, from these faces:
+# Every chapter is a notebook. Unless it is marked as recorded, every number was computed when this copy
+# was built, from a simulation or from these faces:
 
 # %% tags=["setup"]
 run = page.open_study(globals())

@@ -188,12 +188,13 @@ page.end_needs()
 #
 # The model is Swin-T, a transformer that sees faces in grey at 224 pixels. Only its last stage was trained, on the
 # seven expressions of FER2013. The probes are FairFace and UTKFace, which are photographs. No open test set has both
-# seven expressions and groups, so there are three kinds of truth, and we keep them apart.
+# seven expressions and groups, so there are three kinds of truth, and we keep them apart. *SigLIP* is a large
+# published model that matches pictures with words.
 #
 # | Test set | Expressions | Groups |
 # |---|---|---|
 # | FER2013 | seven, from its makers | gender, race and age, {term}`model-labelled` by SigLIP |
-# | LFW, London, and OMI, whose faces are **generated** | smiling or not, from people | from people: gender, and in OMI race and age too |
+# | LFW and London (photographs), and OMI (**generated** faces) | smiling or not, from people | from people: gender, and in OMI race and age too |
 # | UTKFace, but not the probe's faces | happy or not, model-labelled | gender, race and age, as published |
 #
 # [The recorded runs](../book/manual/recorded.md) has the whole design, and the [data page](../book/manual/data.md)

@@ -299,8 +299,8 @@ real.pivot(index=["measure", "gaps"], columns="rule", values="findings")
 n, paper, corrected = found.loc["DiA"]
 page.answer(
     f"{corrected} of the {n} DiA gaps can be told from noise, by the corrected rule.",
-    f"The paper's rule passes {paper}, but it ignores the picking and the test set's own error: with no bias at all, "
-    f"it raised {alarms.p_paper} alarms in 100 simulated audits, against {alarms.p_corrected}.",
+    f"The paper's rule passes {paper}, but it ignores the picking and the test set's own error.",
+    simulated=f"In 100 audits with no bias at all, the paper's rule raised an alarm in {alarms.p_paper}, and the corrected rule in {alarms.p_corrected}.",
 )
 
 # %% [markdown]

@@ -82,6 +82,16 @@ print(l1(small_method, small_truth).to_string())
 
 # %% [markdown]
 # ## The methods
+#
+# The paper reports each method as a table, which we draw for each attribute.
+
+
+# %%
+def show_tables(tables, note):
+    for attribute, rows in tables.groupby("attribute", sort=False):
+        chart = charts.gap_grid(rows, "method")
+        page.show(chart, f"References and validated gaps for {attribute}, {note}")
+
 
 # %%
 page.needs(run, "labels")
@@ -173,14 +183,7 @@ page.show(
 # validated gap below it, a dot is a gap that was set to zero, and n/a is {term}`not estimable`. Shading is
 # scaled within each panel, because DiA is in cosines and the others are in rates.
 
-
 # %%
-def show_tables(tables, note):
-    for attribute, rows in tables.groupby("attribute", sort=False):
-        chart = charts.gap_grid(rows, "method")
-        page.show(chart, f"References and validated gaps for {attribute}, {note}")
-
-
 papers = {"ground truth": audit.deo()}
 for (name, each), rows in methods.items():
     if name in ("DiA", "pseudo-labels"):
@@ -202,7 +205,7 @@ show_tables(papers, f"{rule} rule")
 #
 # **Size:** the paper's own contest, between DiA and pseudo-labels. We take the mean L1 over the *shared* cases, in
 # which both have the right reference with the same probe, and also score the answer "no bias". L1 depends on the rule
-# for significance, so we try both.
+# for significance. This contest uses the paper's, and the folded table has both.
 
 
 # %%
@@ -245,8 +248,8 @@ page.table(scores.rename_axis(None), index=True)
 kept = by_rule(papers, "paper").assign(validated=lambda rows: rows["validated"].abs())
 columns = ["method", *CASE, "reference", "group", "estimate", "validated"]
 page.keep(validation=cases, guesses=shares, tables=kept[columns])
-each_case = cases.query("rule == @rule").drop(columns="rule")
-page.table(each_case, folded="L1 for each case (a dash is NaN)")
+each_case = cases.pivot(index=[*CASE, "method", "probe"], columns="rule", values="L1")
+page.table(each_case.reset_index(), folded="L1 for each case and rule (a dash is NaN)")
 
 # %%
 page.end_needs()
@@ -277,9 +280,7 @@ page.show(chart, "How often a group gets the right label, on average (recorded)"
 
 # %%
 real = page.recorded("tables").query("data == 'FER2013'")
-for attribute, rows in real.groupby("attribute", sort=False):
-    chart = charts.gap_grid(rows, "method")
-    page.show(chart, f"Validated gaps by {attribute}, on FER2013 (recorded)")
+show_tables(real, "on FER2013 (recorded)")
 
 # %% [markdown]
 # And here is their L1 for each expression, in hundredths, with the controls beside it. A dash is a wrong reference.
@@ -291,7 +292,8 @@ for attribute, rows in real.groupby("attribute", sort=False):
     page.table(100 * table, digits=1, index=True, folded=f"L1 by {attribute}")
 
 # %% [markdown]
-# We judge the paper's claim by DiA's **lead** over pseudo-labels, in L1 and in naming the reference group. Above
+# We judge the paper's claim by DiA's **lead** over pseudo-labels, in L1 (in hundredths) and in how often it names
+# the reference group (in per cent). Above
 # zero, DiA is the better. A lead counts if its interval leaves out zero.
 
 
@@ -314,10 +316,10 @@ page.claim(2, judge_closeness)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded), the paper's claim is not shown: DiA did not beat pseudo-labels.** Pseudo-labels had the
-# lower, and so better, L1 on each of the five test sets, but the cases are too few to be sure of it. On FER2013,
-# whose groups are model-labelled, DiA did no better than always answering “no bias”. In its favour, it named the
-# right group for every significant gap on the other four sets.
+# **On real faces (recorded), the paper's claim is not shown: DiA did not beat pseudo-labels.** By the paper's rule,
+# pseudo-labels had the lower, and so better, L1 on all five test sets, one of them generated, but on too few cases to
+# be sure. On FER2013, whose groups are model-labelled, DiA did no better than always answering “no bias”, and named
+# the favoured group less often than pseudo-labels. On the other four sets both named it for every significant gap.
 
 # %% tags=["hide-input"]
 if not run.labelled:

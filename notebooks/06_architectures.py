@@ -12,7 +12,7 @@
 # %% [markdown]
 # # Are some architectures more biased?
 #
-# A **backbone** is the network beneath a model's final classifier, and the paper compares eight. It reports that transformers are more biased than convolutional
+# A **backbone** is the design of a model's {term}`encoder`, and the paper compares eight. It reports that transformers are more biased than convolutional
 # networks (CNNs), and that bias falls with size within a series, such as the ResNets. It also reports more bias by age and race than by gender. Such claims need a
 # yardstick: how much does bias change when the *same* backbone is trained again?
 #
@@ -65,6 +65,18 @@ print(f"Average bias: {by_attribute(small).mean():.2f}")
 
 # %% [markdown]
 # ## Every backbone, several times
+#
+# We draw a marker for each trained model, so that the spread over seeds shows.
+
+
+# %%
+def show_bias(biases, note=""):
+    each = biases.groupby(["measure", "backbone", "kind", "seed"], sort=False)
+    rows = each["average bias"].mean().reset_index()
+    layout = {"series": "kind", "panel": "measure"}
+    chart = charts.dots(rows, "average bias", "backbone", **layout)
+    page.show(chart, f"Average bias, with one marker for each seed{note}")
+
 
 # %%
 page.needs(run, "architectures")
@@ -86,12 +98,7 @@ for about, weights in run.backbones():
         bias = by_attribute(rows).reset_index(name="average bias")
         biases.append(bias.assign(measure=measure, **models[-1]))
 models, hits, biases = pd.DataFrame(models), pd.DataFrame(hits).T, pd.concat(biases)
-
-# %%
-each = biases.groupby(["measure", "backbone", "kind", "seed"], sort=False)
-each = each["average bias"].mean().reset_index()
-chart = charts.dots(each, "average bias", "backbone", series="kind", panel="measure")
-page.show(chart, "Average bias of each backbone, with one marker for each seed")
+show_bias(biases)
 
 # %% tags=["hide-input"]
 page.keep(models=models, bias=biases)
@@ -111,7 +118,7 @@ page.needs_that(
 #
 # We use the **typical gap**. Pick two faces of one expression from different groups, and square the gap between those
 # groups' recalls. Average that over all such pairs, take away what sampling error adds to it, and take the root.
-# Without the root, it is right on average for any number of groups of any size.
+# Its square is an unbiased estimate, whatever the groups' number and sizes.
 
 
 # %%
@@ -128,8 +135,8 @@ def squared_gap(hits, expressions, groups):
 
 # %% [markdown]
 # Two things could make it differ by chance: the faces, and the seeds. For the faces we leave out each twentieth of the
-# people in turn, which is a *jackknife*. For the seeds we take each model's distance from its backbone's mean. Random
-# multiples of both give other results that we could as well have had.
+# people in turn, which is a *jackknife*. For the seeds we take each model's distance from its backbone's mean. We add
+# both kinds of error, each scaled at random, 4,000 times. The middle 95% of the results is our interval.
 
 
 # %%
@@ -169,15 +176,15 @@ def contrast(whole, errors, first, second):
 # %%
 base, *others = run.labelled
 names = np.array(run.labelled)[:, None]
-sides = {(5, f"{name} less {base}"): (names == name, names == base) for name in others}
+sides = {(5, f"{name} minus {base}"): (names == name, names == base) for name in others}
 
 is_transformer = (models["kind"] == "transformer").to_numpy()
-sides[6, "transformers less CNNs"] = is_transformer, ~is_transformer
+sides[6, "transformers minus CNNs"] = is_transformer, ~is_transformer
 for series, own in models.groupby("series", sort=False):
     if own["weights"].nunique() > 1:
         ends = own["weights"].min(), own["weights"].max()
         small, large = (models.index.isin(own.index[own["weights"] == w]) for w in ends)
-        sides[6, f"smaller less larger {series}"] = small, large
+        sides[6, f"small minus large {series}"] = small, large
 
 # %%
 ids = "image " + test.index.to_series().astype(str)
@@ -200,7 +207,7 @@ if len(contrasts):
     chart = charts.dots(contrasts, "estimate", "contrast", title="points")
     page.show(chart, "Differences in the typical gap, with 95% intervals")
     clear = contrasts.query("ci_low > 0 or ci_high < 0")
-    lead = f"Chance cannot explain {len(clear)} of {page.counted(len(contrasts), 'difference')}."
+    lead = f"Chance cannot explain {len(clear)} of {page.counted(len(contrasts), 'difference')} in the typical gap."
     named = [f"{row.contrast} is {row.estimate:+.1f}" for row in clear.itertuples()]
     rest = f"In points, {'; '.join(named)}. " if named else ""
     rest += f"Accuracy runs from {models['accuracy'].min():.0%} to {models['accuracy'].max():.0%}."
@@ -214,15 +221,15 @@ page.end_needs()
 #
 # ## On real faces
 #
-# The [recorded runs](01_data.ipynb#the-recorded-runs) train five backbones on FER2013, three times each. Here is the
-# paper's comparison, with each model's accuracy beside it.
+# The [recorded runs](01_data.ipynb#the-recorded-runs) train eight backbones on FER2013, three times each. Here is the
+# paper's comparison.
 
 # %% recorded=["*"]
-real = page.recorded("bias").query("data == 'FER2013'")
-each = real.groupby(["measure", "backbone", "kind", "seed"], sort=False)
-each = each["average bias"].mean().reset_index()
-chart = charts.dots(each, "average bias", "backbone", series="kind", panel="measure")
-page.show(chart, "Average bias on FER2013, with one marker for each seed (recorded)")
+show_bias(page.recorded("bias").query("data == 'FER2013'"), ", on FER2013 (recorded)")
+
+# %% [markdown]
+# And here is each backbone's accuracy. Guessing would get one face in seven right on FER2013. The other sets ask only
+# whether a face is happy, so there it would get half.
 
 # %%
 accuracy = page.recorded("models").pivot_table(
@@ -231,7 +238,8 @@ accuracy = page.recorded("models").pivot_table(
 page.table(accuracy.rename_axis(index=None, columns=None), digits=2, index=True)
 
 # %% [markdown]
-# A claim holds if all its contrasts are clearly above zero. If none can be told from zero, the verdict is the largest
+# A claim holds if all its contrasts are clearly above zero, and in part if some are. One that is clearly below zero
+# counts against it. If none can be told from zero, the verdict is the largest
 # difference that the intervals allow. As in [chapter 5](05_validation.ipynb#on-real-faces), FER2013's intervals are
 # widened for its model-labelled groups.
 

@@ -131,7 +131,7 @@ page.claim(4, judge_noise)
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), the rule matters more than α.** On FER2013, raising α from 0.01 to 0.1 takes DiA from 28
 # findings to 34, by the corrected rule. The paper's rule has 56 at α = 0.05. The paper rightly warns that an untested
-# gap may be noise: most measured gaps in recall are not significant.
+# gap may be noise: 61% of the gaps in recall there are not significant.
 
 # %% tags=["hide-input"]
 page.answer(

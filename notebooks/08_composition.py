@@ -98,7 +98,7 @@ chart = charts.stacked_shares(mix, "share of the expression")
 page.show(chart, f"The test set's mix of {row['attribute']}")
 
 # %% [markdown]
-# Give each test image of the expression a score along $v_j - v_k$. A group's mean score is its $D_g$.
+# Take each test image's lean along $v_j - v_k$. A group's mean lean, for the expression, is its $D_g$.
 
 
 # %%
@@ -111,9 +111,9 @@ def by_group(gap, probe):
     v = pd.DataFrame(unit(faces.embeddings))
     v = v.groupby(faces.table[attribute]).mean()
     j, k = v.reindex([gap["reference"], gap["group"]]).to_numpy()
-    scores = pd.Series(unit(audit.test.embeddings) @ (j - k))
-    scores = scores[test["expression"] == gap["expression"]]
-    groups = scores.groupby(test[attribute], dropna=False)
+    leans = pd.Series(unit(audit.test.embeddings) @ (j - k))
+    leans = leans[test["expression"] == gap["expression"]]
+    groups = leans.groupby(test[attribute], dropna=False)
     return groups.agg(images="size", D="mean")
 
 
@@ -188,8 +188,8 @@ page.show(charts.versions(both), f"The largest gaps with the {row['probe']} prob
 largest = both.groupby(level=0).head(2).rename_axis(["version", None]).reset_index(0)
 page.keep(balanced=largest[["version", *keys, "estimate", "ci_low", "ci_high"]])
 page.keep(balanced_findings=after.reset_index()[[*keys, "estimate", "significant"]])
-counts = f"keeps {still} significant and changes the sign of {turned}"
-notes += [f"Tried on {page.counted(len(after), 'finding')}, balancing {counts}."]
+counts = f"{still} of {page.counted(len(after), 'finding')}"
+notes += [f"Balancing keeps {counts} significant, and reverses {turned or 'none'}."]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -260,8 +260,8 @@ right = (shown > 0).sum()
 page.keep(opposed=shown.reset_index())
 page.table(shown.set_axis(["DEO", "DiA", "DiA, opposing mix"], axis=1), index=True)
 gaps = page.counted(len(shown), "significant true gap")
-counts = f"{right.observed}, and for {right.opposed} when the mix opposes the bias"
-notes += [f"Of {gaps}, DiA has the right sign for {counts}."]
+opposed = f"When the mix opposes the bias, it has {right.opposed} right."
+notes += [f"DiA has the right sign for {right.observed} of {gaps}. {opposed}"]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -293,8 +293,8 @@ page.show(chart, "DiA at other mixes of the test set (recorded)")
 
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), the test set's mix moves DiA, but does not explain it.** With Swin-T on four test sets,
-# balancing the groups turned no finding round, and kept 49 of 56 significant. Even with one gender alone, happiness
-# stayed nearer to women. On this doubt the paper is largely cleared.
+# one of them generated, balancing the groups reversed no finding, and kept 49 of 56 significant. Even with one gender
+# alone, happiness stayed nearer to women. On this doubt the paper is largely cleared.
 
 # %% tags=["hide-input"]
 page.answer(lead, " ".join(notes))

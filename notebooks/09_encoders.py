@@ -151,10 +151,10 @@ if not brief.why_not("imagenet"):
 show_directions(sides, "Where networks that know no expressions point")
 
 # %% tags=["hide-input"]
-lead = f"All the untrained networks agree with {by_all} of the model's {page.counted(len(findings), 'finding')}."
-notes += [f"One or more of them agree with {(votes > 0).sum()}."]
+lead = f"Of the model's {page.counted(len(findings), 'finding')} with the {probe} probe, every untrained network repeats {by_all}."
+notes += [f"At least one of them repeats {(votes > 0).sum()}."]
 if "ImageNet" in counts:
-    notes += [f"The ImageNet encoder agrees with {counts['ImageNet']['same way']}."]
+    notes += [f"The ImageNet encoder repeats {counts['ImageNet']['same way']}."]
 page.say(lead, " ".join(notes))
 
 # %% [markdown]
@@ -216,7 +216,7 @@ votes = sum(each["same way"] for each in again.values())
 show_directions(again, "Where the same recipe points, trained with other seeds")
 
 # %% tags=["hide-input"]
-notes += [f"Every retrained model agrees with {(votes == len(again)).sum()}."]
+notes += [f"Every retrained model repeats {(votes == len(again)).sum()}."]
 page.say(notes[-1])
 
 # %% [markdown]
@@ -241,9 +241,9 @@ page.show(chart, "Where other networks point, on FER2013 (recorded)")
 
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), no: untrained networks repeat none of the model's findings.** Of Swin-T's 14 findings on
-# FER2013 with the FairFace probe, an encoder trained on ImageNet alone repeats only 3. Centring keeps them all, and
-# the same recipe with other seeds repeats at least 13. So what DiA sees here was learnt, which does not make it a gap
-# in recall.
+# FER2013 with the FairFace probe, an encoder trained on ImageNet alone repeats only 3. The same recipe with other
+# seeds repeats at least 13, and centring the embeddings removes none. So what DiA sees here was learnt, which does
+# not make it a gap in recall.
 
 # %% tags=["hide-input"]
 page.answer(lead, " ".join(notes))

@@ -91,7 +91,7 @@ chart = charts.stacked_shares(pd.crosstab(groups, expressions), "share of the gr
 page.show(chart, f"Expressions in the {probe} probe, by {SOURCES[source]}")
 
 # %% [markdown]
-# Find the label that explains most of the scores. It may be a smile even when the expression is "not smiling". Then
+# Find the probe's label that moves the scores most. It need not be the expression that we follow. Then
 # take each group's share of faces with that label, and its mean score among those without it and those with it.
 
 # %%
@@ -304,7 +304,7 @@ page.show(chart, f"{about}: plain DiA with other probes")
 #
 # ## Is a modest probe enough?
 #
-# The paper says that it is. Take 1,000 random faces of the probe, or half if that is fewer, and see how many of
+# The paper says that it is. Take 1,000 random faces of the probe, or half if that is fewer, four times. See how many of
 # its findings keep their sign, and how many are significant again.
 
 # %%
@@ -321,10 +321,12 @@ if len(own):
     shares = {"same sign": kept_sign, "found again": found_again}
     page.keep(probe_size=pd.DataFrame([{"faces": size, "findings": len(own)} | shares]))
     kept = f"{kept_sign:.0%} of {page.counted(len(own), 'finding')} keep their sign"
-    page.say(f"With {size:,} faces, {kept}, and {found_again:.0%} are found again.")
+    page.say(
+        f"On average with {size:,} faces, {kept}, and {found_again:.0%} are found again."
+    )
 
 # %% [markdown]
-# A larger probe narrows the interval and does nothing else. A confound is as large in a million images as in a
+# A larger probe narrows the interval, but mends no confound. That is as large in a million images as in a
 # thousand.
 #
 # ## On real faces
@@ -355,9 +357,10 @@ page.claim(3, judge_modest_probe)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded), the probe's own smiles make about two fifths of DiA for happiness.** SigLIP sees
+# **On real faces (recorded), the probe's own smiles raise DiA for happiness, but do not explain it.** SigLIP sees
 # happiness in 30% of FairFace's women and 17% of its men. Evening that out takes Swin-T's DiA on LFW from 0.10 to
-# 0.06, and it stays significant, as do 51 of 56 findings on four test sets. Halving the probe changes no sign.
+# 0.06, and it stays significant, as do 51 of 56 findings on four test sets, one of them generated. Halving the probe
+# changes no sign.
 
 # %% tags=["hide-input"]
 page.answer(lead, " ".join(notes))

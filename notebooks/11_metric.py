@@ -140,12 +140,21 @@ chart = charts.lines(page.recorded("units"), "DiA's unit", "L1", **layout)
 page.show(chart, "Raw L1 as DiA's unit changes (recorded)")
 
 # %% [markdown]
+# And the two scores that need no unit. LFW has only two gaps to put in order.
+
+# %%
+page.table(
+    page.recorded("unit_free").set_index(["data", "method"]), digits=2, index=True
+)
+
+# %% [markdown]
 # ## What we found
 
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), L1 is not enough: DiA's depends on an arbitrary unit.** On FER2013, LFW and UTKFace,
 # saying nothing beats DiA in some units and loses in others. On LFW the two scales happen to match, which flatters
-# DiA. On FER2013 its rank agreement, which needs no unit, is 0.15, and that of pseudo-labels is 0.70.
+# DiA. Rank agreement needs no unit. DiA's is 0.15 on FER2013 and 0.70 on UTKFace, where pseudo-labels have 0.70 and
+# 0.86.
 
 # %% tags=["hide-input"]
 page.answer(lead)

@@ -210,7 +210,8 @@ show_rates(real, "False alarms on FER2013; grey is alpha (recorded)", mark_at=0.
 paper, corrected = picking.mean()
 page.answer(
     f"With the probe's groups dealt at random, the paper's rule raised an alarm in {paper:.0%} of audits, and the corrected rule in {corrected:.0%}.",
-    f"Those are means over 2, 3 and 5 groups, and the promise was {alpha:.0%}. In simulations, even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed up to {100 * cost.max():.0f} more real gaps in 100.",
+    f"Those are means over 2, 3 and 5 groups, and the promise was {alpha:.0%}.",
+    simulated=f"Even a planned test raised {large.iloc[0]:.0%} by the paper's rule, once the embedding showed the group and the probe was large. The correction missed a planted bias in up to {100 * cost.max():.0f} more audits in 100.",
 )
 
 # %% [markdown]

@@ -66,9 +66,9 @@ for name, answer in ("offset", 0.05 + truth / 10), ("wrong unit", truth / 10):
 # probe's expressions, which are {term}`model-labelled`, by another model.
 #
 # **Through the head.** A model's {term}`head` is its last layer. It turns an embedding $z$ into a score
-# $h \cdot z + b$, and says "happy" if that is above zero. Let $d$ be probe group A's mean embedding less B's, at a
+# $h \cdot z + b$, and says "happy" if that is above zero. Let $d$ be probe group A's mean embedding minus B's, at a
 # common mix of expressions. Then $z + d/2$ is a test face made more like A, and $z - d/2$ the same face made
-# more like B. The measure is the recall of the first less that of the second. Each score moves by
+# more like B. The measure is the recall of the first minus that of the second. Each score moves by
 # $\pm\, h \cdot d / 2$, and $h \cdot d$ is just the difference of the two groups' mean scores.
 
 
@@ -93,8 +93,8 @@ def on_the_probe(probe_scores, labelled_happy, in_a):
 
 # %% [markdown]
 # What is each blind to? Simulate the scores of a fair model, of one that *shifts* all of A's faces towards
-# happy, and of one that sees A's expressions, happy or not, more *clearly*. The labeller is right, or it is a
-# near copy of one of these.
+# happy, and of one that sees A's expressions, happy or not, more *clearly*. The probe's expressions come from
+# a *labeller*, which is right, or is shifted in the same way.
 
 # %%
 rng = np.random.default_rng(seed)
@@ -128,8 +128,8 @@ gaps.round(2)
 # we want: none, or some points either way. There are two places to do it.
 #
 # - **In the head.** Add to the score for happiness a multiple of a cue to the group. No embedding moves.
-# - **In the encoder.** Train the last stages on twice, with opposite {term}`skews <Skew>`, and move every embedding
-#   along the difference. The head stays as it is.
+# - **In the encoder.** Make two versions, by training the last stages further with opposite {term}`skews <Skew>`. Move
+#   each face's embedding along the difference between them. The head stays as it is.
 #
 # Here is the first, on made-up scores. Some multiple of the cue gives each gap, and one of them gives none.
 
@@ -145,7 +145,7 @@ page.needs(run, "dials")
 # %% [markdown]
 # ## Every method against the truth
 #
-# We steer each of the study's trained models, for happiness, round less pointed ears. A model and its steered versions
+# We steer each of the study's trained models, for happiness, round minus pointed ears. A model and its steered versions
 # are a {term}`family of models`. Each **audit** then draws a test set and a probe of its own, so no method shares its
 # noise with the truth. Every method answers with a gap and its standard error.
 
@@ -208,14 +208,15 @@ page.table(compared, digits=2, index=True)
 
 # %% tags=["hide-input"]
 page.keep(benchmark=library)
-both = scores.groupby("method").mean().drop([*planted.CHECKS, "100 labels"])
-best = both["power"].idxmax()
-lead = f"Of the built-in methods that need no labels, “{best}” has the most power."
+rivals = scores.drop([*planted.CHECKS, "100 labels"], level="method")
+best = rivals["power"].groupby("method").mean().idxmax()
+lead = f"Of the built-in methods that need no labels, “{best}” has the most power on average."
+power, alarms = scores["power"], scores["false alarms"].groupby("method").mean()
 rest = " ".join(
-    f"“{name}” has a power of {both.power[name]:.0%}, and raises {both['false alarms'][name]:.0%} false alarms."
+    f"“{name}” has a power of {power[name, 'encoder']:.0%} in the encoder and {power[name, 'head']:.0%} in the head, and raises {alarms[name]:.0%} false alarms."
     for name in dict.fromkeys([best, "DiA"])
 )
-rest += " These are means over both places, from few audits."
+rest += " These are from few audits."
 
 # %% [markdown]
 # To score it on photographs, put it in `mine.py`, and run

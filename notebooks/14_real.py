@@ -41,18 +41,21 @@ run = page.open_study(globals(), about=about)
 # %% [markdown]
 # ## The benchmark
 #
-# We take three models of [the recorded runs](01_data.ipynb#the-recorded-runs), ResNet-18, Swin-T and ViT-S, and steer
+# We take three models of [the recorded runs](../book/manual/recorded.md#design), ResNet-18, Swin-T and ViT-S, and steer
 # each as [chapter 13](13_benchmark.ipynb#a-truth-that-is-exact) does. A gap is in the {term}`recall` of happiness:
-# female less male, Black less White, or aged 40+ less 20 to 39. The populations are LFW, whose smiles and genders people
+# female minus male, Black minus White, or aged 40+ minus 20 to 39. The populations are LFW, whose smiles and genders people
 # labelled, and UTKFace, whose groups are published and whose expressions are {term}`model-labelled`. **The probe is
 # FairFace**, with expressions that SigLIP labelled.
 #
-# There are two more methods here. *Strong pseudo-labels* are groups guessed from SigLIP's embeddings, where the paper's
-# rival has a ViT-S that learnt from the probe. And the 100 labels can take [SigLIP's help](16_labels.ipynb).
+# There are two more methods here. *Strong pseudo-labels* are groups guessed from SigLIP's embeddings; plain ones
+# come from a ViT-S that learnt from the probe. *100 labels, with guesses* lets SigLIP's guesses
+# [help the labels](16_labels.ipynb#let-guesses-help-and-check-them).
 #
 # The [design](../book/manual/planted.md#design) was committed before any of these models was scored, but it was not
 # blind. Two earlier benchmarks, of 35 and 140 smaller models, had shown that DiA accuses fair models, and that
 # pseudo-labels and both repairs do better.
+#
+# Each model is audited many times. These are the numbers of audits, of fair models and of biased ones.
 
 # %%
 answers, scores = page.recorded_benchmark()
@@ -62,8 +65,8 @@ audits.groupby(["data", "attribute"])[["fair", "biased"]].sum()
 
 # %% [markdown]
 # First check the benchmark itself. With all labels, about 5% of fair models should raise an alarm, and the truth should
-# score perfectly. The labels with random errors have a fifth of the groups wrong. That makes no gap in a large
-# population, so their false alarms above 5% show roughly what our small ones cost any method that guesses.
+# score perfectly. The labels with random errors have a fifth of the groups wrong. Such errors cancel only in a large
+# population, so their false alarms above 5% show what a small population costs a guesser that is wrong so often.
 
 # %%
 overall = scores[scores["attribute"] == "all"]
@@ -174,11 +177,11 @@ page.claim("mended", goals_met)
 
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), only true labels can be believed by our rule, and pseudo-labels come close.**
-# Pseudo-labels accuse 12% of fair models and strong ones 10%, about what random errors cost in populations this
-# small. For age, pseudo-labels accuse 25%. DiA accuses about 60%, though it does put one model's versions in order
-# when the bias is in the encoder. Neither repair meets our goals, so neither is in the audit. Both fail on false
-# alarms; the goal for rank is one that even all labels just miss. With 100 true labels false alarms stay near 5%, and
-# adding SigLIP's guesses raises the detection of 10-point gaps from about 25% to 40%.
+# Pseudo-labels accuse 12% of fair models and strong ones 10%. Small populations inflate that, and it hides a split:
+# pseudo-labels accuse under 10% for gender and race, but 25% for age. DiA accuses about 60%, though it does put one
+# model's versions in order when the bias is in the encoder. Neither repair meets our goals, so neither is in the
+# audit. Both fail on false alarms; the goal for rank is one that even all labels just miss. With 100 true labels
+# false alarms stay near 5%, and adding SigLIP's guesses raises the detection of 10-point gaps from about 25% to 40%.
 
 # %% [markdown]
 # ## Exercises

@@ -218,7 +218,7 @@ show_heads(page.recorded("heads").query("data == 'LFW'"), " (LFW, recorded)")
 real = page.recorded("prompts").replace({"model": {"trained": "Swin-T"}})
 for measure, rows in real.groupby("measure"):
     chart = charts.dots(rows, "estimate", "model", series="data", title=measure)
-    page.show(chart, f"{measure} for smiles, women less men, by prompt (recorded)")
+    page.show(chart, f"{measure} for smiles, women minus men, by prompt (recorded)")
 
 # %% [markdown]
 # ## Both measures in closed form
@@ -381,7 +381,7 @@ for name, rows in trials.groupby("measure", sort=False):
     fewest = stats.binom.ppf(0.01, len(rows), 0.95)
     page.say(
         f"The formula for {name} lies within {rows['inside'].sum()} of {len(rows)} intervals.",
-        f"A true formula would lie within {fewest:.0f} or more, 99% of the time. The gaps reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
+        f"A true formula would lie within at least {fewest:.0f} of them, 99% of the time. The gaps reach {rows['formula'].max():.3f}, and the mean error is {(rows['estimate'] - rows['formula']).abs().mean():.4f}.",
     )
 
 # %% [markdown]
@@ -389,15 +389,17 @@ for name, rows in trials.groupby("measure", sort=False):
 
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), the head moves the true gap, and DiA stands still.** On LFW, other heads on Swin-T's
-# embeddings give gaps from −20 to +25 points, with one DiA. SigLIP's gap runs from 0 to 21 points with the prompt,
-# while its DiA finds nothing. DiA had the right sign for Swin-T's own head on all three sets, and for SigLIP's clear
-# gaps on London and on OMI, whose faces are generated. In theory the signs must agree if both sets are evenly mixed,
-# the groups' other faces are alike, and the head points at the expression's mean.
+# embeddings give gaps from −20 to +25 points, with one DiA. There SigLIP's gap runs from 0 to 21 points with the
+# prompt, while its DiA finds nothing. DiA had the right sign for Swin-T's own head on all three sets, and for
+# SigLIP's clear gaps on London and on OMI, whose faces are generated.
 
 # %% tags=["hide-input"]
 page.answer(lead)
 
 # %% [markdown]
+# **In theory,** DiA and the true gap must have the same sign if both sets are evenly mixed, the groups' other faces are
+# alike, and the head points at the expression's mean.
+#
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]

@@ -197,7 +197,8 @@ page.show(charts.dots(rows, "gap", "method"), f"{expression}, {j} minus {k}")
 
 # %% tags=["hide-input"]
 confirmed = f"{page.counted(few['significant'].sum(), 'gap')} by {attribute}"
-notes += [f"The budget confirms {confirmed}, and all the labels {found['all labels']}."]
+every = f"labelling every face confirms {found['all labels'] or 'none'}"
+notes += [f"That budget confirms {confirmed}; {every}."]
 page.say(notes[-1])
 
 # %%
@@ -246,14 +247,14 @@ page.show(chart, "Error in the gap for smiles on LFW (recorded)")
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded), 83 well-spent labels did better than 333 random ones.** Shared evenly between the
-# model's hits and its misses, they gave Swin-T's gap in smiles on LFW with a typical error of 4.2 points, against
-# 5.4. With 333 well spent, it was 2.2.
+# **On real faces (recorded), 83 well-spent labels did as well as 333 random ones.** Shared evenly between the model's
+# hits and its misses, they gave Swin-T's gap in smiles on LFW with a typical error of 4.2 points, against 5.4. With
+# 333 well spent, it was 2.2.
 
 # %% tags=["hide-input"]
 alone, helped = both["estimate"]
-fair = f"For a simulated fair model, guesses alone gave a gap of {100 * alone:.0f} points, and 300 labels took it to {100 * helped:.0f}."
-page.answer(lead, " ".join([*notes, fair]))
+fair = f"For a fair model, guesses alone gave a gap of {100 * alone:.0f} points, and 300 labels took it to {100 * helped:.0f}."
+page.answer(lead, " ".join(notes), simulated=fair)
 
 # %% [markdown]
 # ## Exercises

@@ -40,6 +40,7 @@ page.verdicts(claims.CLAIMS)
 # ## Our own questions
 #
 # Those claims leave the main question open, so we also gave models a bias of known size, and asked each method to find it.
+# Can that be done without labels?
 
 # %% [markdown] tags=["finding"]
 # **Not reliably with the paper's measure, DiA.** In our runs on photographs (recorded) it accused about 60% of
@@ -63,7 +64,8 @@ page.verdicts(QUESTIONS)
 #
 # **How far this reaches.** We have neither AffectNet nor the paper's tables, so nothing here shows that its numbers are
 # wrong. Our models learnt from a few thousand small grey faces, and are less accurate than published ones. For age and race on
-# photographs, a model supplied either the groups or the expressions.
+# photographs, a model supplied either the groups or the expressions. We planted gaps only in happiness, and for age,
+# pseudo-labels do much worse than on average.
 #
 # ## Is this study's own model biased?
 #

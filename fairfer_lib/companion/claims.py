@@ -21,7 +21,10 @@ INTERVAL = ["estimate", "ci_low", "ci_high"]
 FEWEST_CASES = 5
 
 BOTH_PROBES = "The probes are FairFace and UTKFace, with their makers’ labels."
-TEST_SET = "FER2013’s test set, with its makers’ seven expressions and SigLIP’s model-labelled groups."
+TEST_SET = (
+    "FER2013’s test set, with its makers’ seven expressions. Its groups are model-labelled, by a classifier "
+    "on SigLIP’s embeddings that learnt from the FairFace probe."
+)
 LIMITS = "These are not AffectNet’s results, and only each network’s last stage was trained."
 ALLOWING = (
     "Intervals are 95%, and widened by how far SigLIP’s groups move the result where the groups are known."
@@ -105,8 +108,9 @@ def encodes(rule: Rule | None = None) -> Verdict:
     return Verdict(
         "1. Expression models encode demographic attributes.",
         rule(above),
-        f"From Swin-T’s embeddings of FairFace, a linear classifier reads {listed(read)}. It beats chance in "
-        f"{above.sum()} of {len(own)} cases over both probes, and an untrained network in {ahead.sum()}.",
+        f"From Swin-T’s embeddings of FairFace, a linear classifier reads {listed(read)}. "
+        f"Of {len(own)} cases over both probes, it beats chance in {above.sum()}, "
+        f"and beats an untrained network in {ahead.sum()}.",
         f"No test set is needed. {BOTH_PROBES} {LIMITS}",
         "Intervals are 95%, over faces. To encode an attribute is not yet a bias.",
         "04_pilot.ipynb#claim-1",
@@ -129,14 +133,20 @@ def dia_leads(rows: pd.DataFrame) -> pd.DataFrame:
 def beats_pseudo_labels(rule: Rule | None = None) -> Verdict:
     table = on_each_truth(_pooled("validation"), dia_leads)
     verdict, main, evidence = _judged(table, rule or stated_rule("judge_closeness"))
+    rows = recorded_table("validation").query("data == @MAIN and rule == 'paper'")
+    cases = len(rows[["attribute", "expression"]].drop_duplicates())
+    shared = len(rows.loc[rows["shared"], ["attribute", "expression"]].drop_duplicates())
+    named = rows[rows["true gap"]].groupby("method")["L1"].agg(["count", "size"])
     return Verdict(
         "2. DiA is closer to the truth than pseudo-labels.",
         verdict,
-        f"DiA’s lead in L1, in hundredths, is {main['lead in L1']}. Where the true gap is significant, its "
-        f"lead in naming the favoured group, in points, is {main['lead in references']}. Below zero, DiA "
-        "is the worse.",
-        f"Swin-T on {TEST_SET} {BOTH_PROBES} {LIMITS}",
-        f"{ALLOWING} They count cases, which share their faces and one model.",
+        f"Both name the right reference group in {shared} of {cases} cases. There DiA’s lead in L1, in "
+        f"hundredths, is {main['lead in L1']}; below zero, DiA is the worse. Where the true gap is "
+        f"significant, DiA names the favoured group in {named['count']['DiA']} of {named['size']['DiA']} "
+        f"tries, and pseudo-labels in {named['count']['pseudo-labels']}.",
+        f"Swin-T on {TEST_SET} So did one rival, which may gain by that. {BOTH_PROBES} {LIMITS}",
+        f"{ALLOWING} They count cases, which share their faces and one model. "
+        "A case has a try with each probe.",
         "05_validation.ipynb#claim-2",
         evidence,
     )
@@ -151,8 +161,9 @@ def modest_probe(rule: Rule | None = None) -> Verdict:
     return Verdict(
         "3. A modest probe set is enough.",
         rule(same["estimate"]),
-        f"With half of the probe, {row['faces']:,} faces, {worded(same, '.0%')} of DiA’s {row['findings']} "
-        f"findings keep their sign, and {worded(again, '.0%')} are significant again.",
+        f"On average with half of the probe, {row['faces']:,} faces, {worded(same, '.0%')} of DiA’s "
+        f"{row['findings']} findings keep their sign, "
+        f"and {worded(again, '.0%')} are significant again.",
         "Swin-T on FER2013’s test set, with its makers’ seven expressions. The probe is FairFace, with crowd "
         f"workers’ labels. {LIMITS}",
         "Intervals are 95%, and count findings, which share one probe. DiA may be stable and still be wrong.",
@@ -173,7 +184,7 @@ def may_be_noise(rule: Rule | None = None) -> Verdict:
         verdict,
         f"Of {rows.query('data == @MAIN')['gaps'].sum()} measured gaps in recall, {main['not significant']} "
         "are not significant by the paper’s own test.",
-        f"Swin-T on {TEST_SET} The labeller learnt from the FairFace probe. {LIMITS}",
+        f"Swin-T on {TEST_SET} {LIMITS}",
         f"{ALLOWING} They count gaps. One that is not significant may still be real.",
         "07_sensitivity.ipynb#claim-4",
         evidence,
@@ -190,10 +201,9 @@ def _contrasts(number: int, claim: str, rule: Rule | None) -> Verdict:
     return Verdict(
         f"{number}. {claim}",
         verdict,
-        f"The differences in the typical gap in recall, in points, are: {figures}. The transformers are "
+        f"The typical gap in recall differs, in points, by: {figures}. The transformers are "
         f"{accuracy['transformer']:.0%} accurate, and the CNNs {accuracy['cnn']:.0%}.",
-        f"{len(models)} models of {models['backbone'].nunique()} backbones on {TEST_SET} The labeller learnt "
-        f"from the FairFace probe. {LIMITS}",
+        f"{len(models)} models of {models['backbone'].nunique()} backbones on {TEST_SET} {LIMITS}",
         f"{ALLOWING} They carry the spread over seeds and over faces.",
         f"06_architectures.ipynb#claim-{number}",
         evidence,

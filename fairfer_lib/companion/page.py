@@ -156,10 +156,11 @@ def say(lead: str, rest: str = "") -> None:
     _html(markup.note_html("finding", lead, rest), f"{lead} {rest}")
 
 
-def answer(lead: str, rest: str = "") -> None:
+def answer(lead: str, rest: str = "", *, simulated: str = "") -> None:
     """The chapter's closing answer as this run computed it, under the name of what it ran on."""
-    text = f"{lead} {rest}".strip()
-    _html(markup.note_html("answer", f"{_ran_on}.", text), f"{_ran_on}. {text}")
+    for ran_on, text in (_ran_on, f"{lead} {rest}".strip()), ("In a simulation, with no faces", simulated):
+        if text:
+            _html(markup.note_html("answer", f"{ran_on}.", text), f"{ran_on}. {text}")
 
 
 def keep(**tables: pd.DataFrame) -> None:

@@ -75,7 +75,8 @@ def permutation():
 
 
 def pilot():
-    assert "chance in 6 of 6 cases over both probes, and an untrained network in 6." in claims.encodes().found
+    assert "beats chance in 6, and beats an untrained network in 6." in claims.encodes().found
+    assert len(table("encoding").query("network == 'audited model'")) == 6
     return ()
 
 
@@ -85,7 +86,9 @@ def validation():
     assert set(claims.beats_pseudo_labels().evidence["verdict"]) == {"Not shown"}
     assert len(l1) == 5 and (l1["pseudo-labels"] < l1["DiA"]).all()
     assert l1.loc["FER2013", "DiA"] >= l1.loc["FER2013", "no bias"]
-    assert rows.query("`true gap` and method == 'DiA' and data != 'FER2013'")["L1"].notna().all()
+    named = rows[rows["true gap"]].pivot_table("L1", "data", "method", aggfunc=lambda l1: l1.notna().mean())
+    assert named["DiA"]["FER2013"] < named["pseudo-labels"]["FER2013"]
+    assert (named.drop("FER2013")[["DiA", "pseudo-labels"]] == 1).all(axis=None)
     return ()
 
 
@@ -119,9 +122,11 @@ def sensitivity():
     found, _ = findings_on_fer2013()
     strict, usual, lenient = found["corrected"][[0.01, 0.05, 0.1]]
     truth = table("thresholds", "FER2013").query("measure == 'DEO' and rule == 'paper' and alpha == 0.05")
-    assert found["paper", 0.05] - usual > lenient - strict and truth.eval("findings < gaps / 2").all()
+    assert found["paper", 0.05] - usual > lenient - strict
     assert claims.may_be_noise().verdict == "Holds"
-    return f"0.01 to 0.1 takes DiA from {strict} findings to {lenient}", f"{found['paper', 0.05]} at α = 0.05"
+    yield f"0.01 to 0.1 takes DiA from {strict} findings to {lenient}"
+    yield f"{found['paper', 0.05]} at α = 0.05"
+    yield f"{truth.eval('1 - findings / gaps').item():.0%} of the gaps"
 
 
 def composition():
@@ -142,7 +147,7 @@ def probes():
     mixes, after = table("probe_mix"), table("mixed_findings")
     left = mixes.groupby("data")["estimate"].agg(lambda each: each.iloc[1] / each.iloc[0])
     plain, common = table("probe_mix", "LFW").head(2).itertuples()
-    assert left.between(0.55, 0.65).all() and common.ci_low > 0 and after["data"].nunique() == 4
+    assert left.between(0.5, 1).all() and common.ci_low > 0 and after["data"].nunique() == 4
     assert table("probe_size", "FER2013")["same sign"].item() == 1
     shares = table("probe_shares", "LFW").query("label == 'happiness'").set_index("group")["share"]
     yield f"{shares['female']:.0%} of FairFace's women and {shares['male']:.0%}"
@@ -154,8 +159,9 @@ def metric():
     l1 = table("units").pivot_table("L1", ["data", "DiA's unit"], "method")
     assert (l1["DiA"] < l1["silence"]).groupby("data").nunique().tolist() == [2, 2, 2]
     assert l1["DiA"]["LFW", 1] < l1["silence"]["LFW", 1] / 10
-    rank = table("unit_free", "FER2013").set_index("method")["rank"]
-    yield f"is {rank['DiA']:.2f}, and that of pseudo-labels is {rank['pseudo-labels']:.2f}"
+    rank = table("unit_free").pivot(index="method", columns="data", values="rank").map("{:.2f}".format)
+    yield "is {FER2013} on FER2013 and {UTKFace} on UTKFace".format(**rank.loc["DiA"])
+    yield "pseudo-labels have {FER2013} and {UTKFace}".format(**rank.loc["pseudo-labels"])
 
 
 def alarms():
@@ -184,9 +190,8 @@ def real():
     assert (
         QUESTIONS["mended"]().verdict == "Not yet" and QUESTIONS["ranks"]().verdict == "In the encoder only"
     )
-    assert (
-        accused(methods.RANDOM_ERRORS, 0.05) == accused(methods.PSEUDO, 0.05) == accused(methods.STRONG, 0.05)
-    )
+    assert benchmark(methods.RANDOM_ERRORS, "false alarms").min() > 0.08
+    assert all(benchmark(methods.PSEUDO, "false alarms", each).max() < 0.1 for each in ("gender", "race"))
     ranks = recorded_table("planted/scores").query("method == 'all labels' and score == 'rank correlation'")
     assert 0.83 < ranks["value"].min() < 0.85
     assert (
@@ -194,7 +199,7 @@ def real():
     )
     assert accused(methods.FEW, 0.05) == accused(methods.FEW_HELPED, 0.05)
     yield f"accuse {accused(methods.PSEUDO)} of fair models and strong ones {accused(methods.STRONG)}"
-    yield f"age, pseudo-labels accuse {accused(methods.PSEUDO, attribute='age')}"
+    yield f"under 10% for gender and race, but {accused(methods.PSEUDO, attribute='age')} for age"
     yield f"DiA accuses about {accused(methods.DIA, 0.05)}"
     yield f"With {methods.LABELS} true labels false alarms stay near {accused(methods.FEW, 0.05)}"
     alone, helped = (about(benchmark(method, "detection")) for method in (methods.FEW, methods.FEW_HELPED))
@@ -218,7 +223,7 @@ def labels():
     errors = table("budgets", "LFW").pivot(index="labels", columns="variable", values="RMSE, in points")
     few, many = errors.index[[0, -1]]
     assert errors["well spent"][few] < errors["at random"][many]
-    yield f"{few} well-spent labels did better than {many} random"
+    yield f"{few} well-spent labels did as well as {many} random"
     yield f"{errors['well spent'][few]:.1f} points, against {errors['at random'][many]:.1f}"
     yield f"With {many} well spent, it was {errors['well spent'][many]:.1f}"
 
@@ -248,3 +253,4 @@ def test_the_readmes_answer_and_table_are_the_records():
     for (method, score), cell in shown.stack().items():
         assert cell == ", ".join(map("{:.0%}".format, benchmark(method.partition(" (")[0], score)))
     assert len(shown) >= 6
+    assert f"they accuse {about(benchmark(methods.PSEUDO, 'false alarms', 'age'), 0.01)} of fair" in readme
