@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nbformat
@@ -60,13 +61,15 @@ def build_book(
             page = as_page(name, executed[name], download, running) if name in executed else not_run(notebook)
             nbformat.write(page, source / "notebooks" / f"{name}.ipynb")
             nbformat.write(download, site / "notebooks" / f"{name}.ipynb")
-        if not only:
-            kit.write_kit(notebooks, study, site, host and host.site, fresh=fresh)
         if not student:
             slides.write_slides(executed, site)
         (source / "book" / "status.md").write_text(status_page(study, data, executed), encoding="utf-8")
         print("Building the site", flush=True)
-        shutil.copytree(run_sphinx(source), site, dirs_exist_ok=True)
+        with ThreadPoolExecutor(1) as beside:
+            pages = beside.submit(run_sphinx, source)
+            if not only:
+                kit.write_kit(notebooks, study, site, host and host.site, fresh=fresh)
+        shutil.copytree(pages.result(), site, dirs_exist_ok=True)
 
 
 def _copy_sources(source: Path, student: bool) -> Path:

@@ -29,6 +29,8 @@ from fairfer_lib.models.spec import ModelSpec
 
 VERSION = 1
 MAX_WORKERS = 4
+# It is long and near the end, so in its turn it would leave the other workers idle.
+RUN_FIRST = "13_benchmark"
 SOURCE_FOLDERS = [Path(__file__).parents[2], RECORDED, STUDIES]
 
 
@@ -104,6 +106,7 @@ def executed(
         # These networks are too small to keep several cores busy. Real ones need the whole machine.
         tiny = study.file.dials or study.parameters.backbone
         workers = min(thread_count(), MAX_WORKERS, len(jobs)) if tiny else 1
+        jobs.sort(key=lambda job: workers > 1 and job.name != RUN_FIRST)
         for job, notebook in zip(jobs, execute(jobs, workers), strict=True):
             kept.keep(job.name, notebook)
             done[job.name] = notebook

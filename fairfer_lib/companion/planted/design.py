@@ -32,7 +32,7 @@ PAIRS = {
 }
 SKEW, BATCH = 0.9, 32
 # The networks of drawn faces are tiny, and learn more slowly than pretrained ones.
-STEPS, DRAWN_STEPS = 40, 200
+STEPS, DRAWN_STEPS = 40, 100
 # A network that was trained whole has this many stages trained again.
 LAST_STAGES = 2
 Pair = tuple[str, str]
@@ -132,7 +132,9 @@ def drawn_families(study: Study) -> list[Family]:
     assert file.dials and file.training
     faces = drawn_set("planted", file.benchmark_pool, lean=file.dials.test_mix, seed=seed)
     recipe = file.training.recipe
-    models = {f"seed {seed + each}": study.train(recipe, offset=each) for each in range(file.training_seeds)}
+    # From the last, since a chapter that runs beside this one is training the first.
+    repeats = reversed(range(file.training_seeds))
+    models = {f"seed {seed + each}": study.train(recipe, offset=each) for each in repeats}
     return list(Setting(study, faces, DRAWN_STEPS).planted(models))
 
 

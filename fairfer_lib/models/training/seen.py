@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,14 @@ from fairfer_lib.models.training.copies import SAME_PICTURE, agreement, perceptu
 
 def record_of(pictures: Sequence[Picture]) -> dict[str, Any]:
     """What trained weights keep of their pictures."""
-    files = sorted({file_fingerprint(picture.path) for picture in pictures})
-    return {"images": files, "perceptual_hashes": perceptual_hashes(pictures)}
+    files = tuple(file_fingerprint(picture.path) for picture in pictures)
+    return {"images": sorted(set(files)), "perceptual_hashes": _hashes(tuple(pictures), files)}
+
+
+@lru_cache(maxsize=4)
+def _hashes(pictures: tuple[Picture, ...], files: tuple[str, ...]) -> str:
+    """A study trains many models on one set. ``files`` are the fingerprints, which tell a changed set."""
+    return perceptual_hashes(pictures)
 
 
 def was_trained_on(images: Manifest, spec: ModelSpec | None) -> np.ndarray:
