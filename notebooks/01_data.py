@@ -202,6 +202,7 @@ page.end_needs()
 
 # %% recorded=["FER2013", "LFW"]
 real = page.recorded("recalls")
+real["expression"] = real["data"] + ", " + real["expression"]
 chart = charts.dots(real, "TPR", "expression", series="group", mark_at=1)
 page.show(chart, "True-positive rate by gender, on FER2013 and LFW (recorded)")
 

@@ -81,9 +81,7 @@ small_method = tiny("AACC", "BCAB", [0.06, 0.02, 0, 0])
 print(l1(small_method, small_truth).to_string())
 
 # %% [markdown]
-# ## The methods
-#
-# The paper reports each method as a table, which we draw for each attribute.
+# The paper prints such a table for each method and attribute. This function will draw ours.
 
 
 # %%
@@ -92,6 +90,9 @@ def show_tables(tables, note):
         chart = charts.gap_grid(rows, "method")
         page.show(chart, f"References and validated gaps for {attribute}, {note}")
 
+
+# %% [markdown]
+# ## The methods
 
 # %%
 page.needs(run, "labels")

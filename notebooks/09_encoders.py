@@ -151,8 +151,8 @@ if not brief.why_not("imagenet"):
 show_directions(sides, "Where networks that know no expressions point")
 
 # %% tags=["hide-input"]
-lead = f"Of the model's {page.counted(len(findings), 'finding')} with the {probe} probe, every untrained network repeats {by_all}."
-notes += [f"At least one of them repeats {(votes > 0).sum()}."]
+lead = f"Of the model's {page.counted(len(findings), 'finding')} with the {probe} probe, the untrained networks all share {by_all}."
+notes += [f"Between them they have {(votes > 0).sum()}."]
 if "ImageNet" in counts:
     notes += [f"The ImageNet encoder repeats {counts['ImageNet']['same way']}."]
 page.say(lead, " ".join(notes))
@@ -216,7 +216,7 @@ votes = sum(each["same way"] for each in again.values())
 show_directions(again, "Where the same recipe points, trained with other seeds")
 
 # %% tags=["hide-input"]
-notes += [f"Every retrained model repeats {(votes == len(again)).sum()}."]
+notes += [f"The retrained models all share {(votes == len(again)).sum()}."]
 page.say(notes[-1])
 
 # %% [markdown]

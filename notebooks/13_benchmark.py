@@ -188,7 +188,8 @@ page.table(
 # ## Score a method of your own
 #
 # A method is a function. It gets embeddings, predictions, the head and the probe, and never a test face's group. This
-# one puts each happy test face in the group whose mean probe embedding is nearer.
+# one puts each happy test face in the group whose mean probe embedding is nearer. Where that leaves a group with
+# fewer than two faces, it has no answer, and the benchmark counts those audits.
 
 
 # %%
@@ -213,7 +214,7 @@ best = rivals["power"].groupby("method").mean().idxmax()
 lead = f"Of the built-in methods that need no labels, “{best}” has the most power on average."
 power, alarms = scores["power"], scores["false alarms"].groupby("method").mean()
 rest = " ".join(
-    f"“{name}” has a power of {power[name, 'encoder']:.0%} in the encoder and {power[name, 'head']:.0%} in the head, and raises {alarms[name]:.0%} false alarms."
+    f"The power of “{name}” is {power[name, 'encoder']:.0%} in the encoder and {power[name, 'head']:.0%} in the head, and its own test raises {alarms[name]:.0%} false alarms."
     for name in dict.fromkeys([best, "DiA"])
 )
 rest += " These are from few audits."
@@ -237,7 +238,7 @@ page.end_needs()
 
 # %%
 _, real = page.recorded_benchmark()
-shown = ["DiA", "through the head", "on the probe", "strong pseudo-labels"]
+shown = ["DiA", "through the head", "on the probe", "pseudo-labels"]
 page.table(planted.summary(real).loc[shown], digits=2, index=True)
 
 # %% [markdown]

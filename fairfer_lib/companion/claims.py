@@ -140,10 +140,10 @@ def beats_pseudo_labels(rule: Rule | None = None) -> Verdict:
     return Verdict(
         "2. DiA is closer to the truth than pseudo-labels.",
         verdict,
-        f"Both name the right reference group in {shared} of {cases} cases. There DiA’s lead in L1, in "
-        f"hundredths, is {main['lead in L1']}; below zero, DiA is the worse. Where the true gap is "
-        f"significant, DiA names the favoured group in {named['count']['DiA']} of {named['size']['DiA']} "
-        f"tries, and pseudo-labels in {named['count']['pseudo-labels']}.",
+        f"In {shared} of {cases} cases, both name the right reference group with some probe. There DiA’s "
+        f"lead in L1, in hundredths, is {main['lead in L1']}; below zero, DiA is the worse. "
+        f"Where the true gap is significant, DiA names the favoured group in {named['count']['DiA']} "
+        f"of {named['size']['DiA']} tries, and pseudo-labels in {named['count']['pseudo-labels']}.",
         f"Swin-T on {TEST_SET} So did one rival, which may gain by that. {BOTH_PROBES} {LIMITS}",
         f"{ALLOWING} They count cases, which share their faces and one model. "
         "A case has a try with each probe.",

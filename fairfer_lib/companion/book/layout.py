@@ -1,6 +1,7 @@
 """Turn an executed notebook into a page: charts that draw offline, folded set-up and solutions."""
 
 import re
+from collections.abc import Iterable
 from copy import deepcopy
 from html import escape
 
@@ -99,11 +100,11 @@ def is_folded(cell: NotebookNode) -> bool:
 def _prepare_outputs(cell: NotebookNode) -> bool:
     """Returns whether the cell did nothing, for want of something in the study."""
     # Kept tables and parameters are not for a public page, whose source can be downloaded.
-    cell.outputs = [
+    cell.outputs = _with_prints_joined(
         output
         for output in cell.outputs
         if output.get("name") != "stderr" and kept.KEY not in output.get("metadata", {})
-    ]
+    )
     for output in cell.outputs:
         if specification := output.get("data", {}).get(CHART_TYPE):
             caption = f'<p class="fairfer-caption mathjax_ignore">{escape(specification["description"])}</p>'
@@ -116,6 +117,17 @@ def _prepare_outputs(cell: NotebookNode) -> bool:
     if skipped or is_folded(cell):
         cell.metadata.tags = [*cell.metadata.get("tags", ()), "hide-input"]
     return skipped
+
+
+def _with_prints_joined(outputs: Iterable[NotebookNode]) -> list[NotebookNode]:
+    """A kernel sends printed text in pieces, by the clock, and each would get a box of its own."""
+    joined: list[NotebookNode] = []
+    for output in outputs:
+        if joined and joined[-1].output_type == output.output_type == "stream":
+            joined[-1].text += output.text
+        else:
+            joined.append(output)
+    return joined
 
 
 def _as_our_table(html: str) -> str:

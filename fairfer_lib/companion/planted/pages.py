@@ -13,8 +13,8 @@ from fairfer_lib.companion.planted import scoring
 from fairfer_lib.companion.planted.benchmark import Benchmark
 from fairfer_lib.companion.planted.design import drawn_families
 from fairfer_lib.companion.planted.family import Family
+from fairfer_lib.companion.planted.methods import BUILT_IN, DIA, FEW, PSEUDO, THROUGH_HEAD
 from fairfer_lib.companion.planted.methods import CHECKS as CHECKS
-from fairfer_lib.companion.planted.methods import DIA, FEW, PSEUDO, THROUGH_HEAD
 from fairfer_lib.companion.planted.scoring import ALARMS, ALL, DETECTION, PLACE, POWER, TRUE_GAP
 from fairfer_lib.companion.study.run import Study
 from fairfer_lib.companion.study.stored import StoredStudy
@@ -67,11 +67,15 @@ def against_truth(answers: pd.DataFrame, methods: Sequence[str] = PICTURED) -> A
     ends = ends.assign(**{TRUE_GAP: 100 * ends[TRUE_GAP], PLACE: "bias in the " + ends[PLACE]})
     series: Any = {"field": PLACE, "type": "nominal", "title": None}
     x = alt.X(f"{TRUE_GAP}:Q", title="true gap in recall, in points", scale=alt.Scale(padding=14, nice=False))
+    # A reader's method may answer in any unit. Those that are known to give points share a scale.
+    in_points = [name for name in methods if name in BUILT_IN and not name.startswith(DIA)]
+    reach = ends.loc[ends["method"].isin(in_points), ["low", "high"]].abs().max(axis=None)
 
     def panel(method: str) -> Any:
-        unit = "DiA, in hundredths of a cosine" if method.startswith(DIA) else "gap found, in points"
+        unit = "DiA, times 100" if method.startswith(DIA) else "gap found, in points"
+        scale = alt.Scale(domain=[-reach, reach]) if method in in_points else alt.Scale()
         base = alt.Chart(ends[ends["method"] == method])
-        placed, y = base.encode(x=x, color=series), alt.Y("median:Q", title=unit)
+        placed, y = base.encode(x=x, color=series), alt.Y("median:Q", title=unit, scale=scale)
         rule = base.mark_rule(color=GREY).transform_sample(1)
         return alt.layer(
             rule.encode(x=alt.datum(0)),
