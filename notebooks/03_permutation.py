@@ -286,7 +286,8 @@ for name, rows in tables.items():
 
 # %%
 real = page.recorded("thresholds").query("data == 'FER2013' and alpha == 0.05")
-real.pivot(index=["measure", "gaps"], columns="rule", values="findings")
+real = real.pivot(index=["measure", "gaps"], columns="rule", values="findings")
+page.table(real[["paper", "corrected"]].reset_index().rename_axis(columns=None))
 
 # %% [markdown]
 # ## What we found

@@ -143,9 +143,7 @@ page.show(chart, "Raw L1 as DiA's unit changes (recorded)")
 # And the two scores that need no unit. LFW has only two gaps to put in order.
 
 # %%
-page.table(
-    page.recorded("unit_free").set_index(["data", "method"]), digits=2, index=True
-)
+page.table(page.recorded("unit_free")[["data", "method", "sign", "rank"]], digits=2)
 
 # %% [markdown]
 # ## What we found

@@ -174,11 +174,8 @@ def scores_of(rows):
 
 
 scores = answers.groupby(["method", "bias in"], sort=False).apply(scores_of)
-page.table(
-    scores.unstack(sort=False).swaplevel(axis=1).sort_index(axis=1),
-    digits=2,
-    index=True,
-)
+by_place = {place: scores.xs(place, level=1) for place in ("encoder", "head")}
+page.table(pd.concat(by_place, axis=1).rename_axis(None), digits=2, index=True)
 
 # %% [markdown]
 # The last four rows check the benchmark itself. All labels should raise about 5% false alarms, and the truth should

@@ -204,7 +204,8 @@ def claim(name: int | str, *rule: Callable[..., Any]) -> None:
         f"{row.claim} {row.verdict}. {row.found}",
     )
     if row.evidence is not None:
-        table(row.evidence.replace(" ", "\N{NO-BREAK SPACE}", regex=True), index=True)
+        unbroken = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"
+        table(row.evidence.replace(" to ", unbroken, regex=True), index=True)
 
 
 def verdicts(judges: Mapping[Any, Callable[[], claims.Verdict]]) -> None:

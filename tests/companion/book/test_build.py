@@ -4,7 +4,7 @@ from html import unescape
 
 import papermill
 import pytest
-from nbformat.v4 import new_code_cell
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 from fairfer_lib._utils.errors import InputError
 from fairfer_lib.cli import main
@@ -12,6 +12,7 @@ from fairfer_lib.companion import NOTEBOOKS, SOURCES
 from fairfer_lib.companion.book import build, running
 from fairfer_lib.companion.book.chapters import read_chapter
 from fairfer_lib.companion.book.execute import Job, execute
+from fairfer_lib.companion.book.layout import as_page
 from fairfer_lib.companion.book.reuse import KeptOutputs
 from fairfer_lib.companion.book.status import results_fingerprint
 from fairfer_lib.companion.study.file import Parameters
@@ -153,3 +154,11 @@ def test_plain_papermill_refuses_a_misspelt_parameter(empty_cache):
     with pytest.raises(papermill.PapermillExecutionError, match="did you mean alpha"):
         papermill.execute_notebook(NOTEBOOKS / "02_dia.ipynb", None, {"alpah": 0.01}, progress_bar=False)
     assert not empty_cache.exists()
+
+
+def test_printed_lines_share_a_box_and_keep_their_place_among_other_outputs():
+    first, second, last = (new_output("stream", text=f"{word}\n") for word in ("one", "two", "three"))
+    table = new_output("display_data", {"text/plain": "a table"})
+    executed = new_notebook(cells=[new_code_cell(outputs=[first, second, table, last])])
+    (cell,) = as_page("chapter", executed, new_notebook(), "").cells
+    assert [output.get("text") for output in cell.outputs] == ["one\ntwo\n", None, "three\n"]
