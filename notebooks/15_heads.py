@@ -392,14 +392,14 @@ for name, rows in trials.groupby("measure", sort=False):
 # embeddings give gaps from −20 to +25 points, with one DiA. There SigLIP's gap runs from 0 to 21 points with the
 # prompt, while its DiA finds nothing. DiA had the right sign for Swin-T's own head on all three sets, and for
 # SigLIP's clear gaps on London and on OMI, whose faces are generated.
+#
+# In theory, DiA and the true gap must have the same sign if both sets are evenly mixed, the groups' other faces are
+# alike, and the head points at the expression's mean.
 
 # %% tags=["hide-input"]
 page.answer(lead)
 
 # %% [markdown]
-# **In theory,** DiA and the true gap must have the same sign if both sets are evenly mixed, the groups' other faces are
-# alike, and the head points at the expression's mean.
-#
 # ## Exercises
 
 # %% [markdown] tags=["exercise"]
