@@ -62,7 +62,7 @@ def _taken(slide: Slide, chapter: NotebookNode | None) -> dict[str, str]:
                 and _lead(output, "finding")
             ):
                 taken["sentence"] = output["text/plain"]
-            if slide.says == "answer" and _lead(output, "answer"):
+            if slide.says == "answer" and _lead(output, "answer") and not taken["sentence"]:
                 # Beside a figure there is room only for the answer's first sentence.
                 taken["sentence"] = output["text/plain"].split(". ")[1] + "."
                 taken["source"] = taken["source"] or source
