@@ -229,7 +229,8 @@ show_bias(page.recorded("bias").query("data == 'FER2013'"), ", on FER2013 (recor
 
 # %% [markdown]
 # And here is each backbone's accuracy. Guessing would get one face in seven right on FER2013. The other sets ask only
-# whether a face is happy, so there it would get half.
+# whether a face is happy, so there it would get half. A gap means little in a model that is near that, as both ViTs
+# are on London.
 
 # %%
 accuracy = page.recorded("models").pivot_table(
@@ -264,11 +265,11 @@ page.claim(6, judge_contrasts)
 # ## What we found
 
 # %% [markdown] tags=["finding"]
-# **On real faces (recorded), neither of the two claims is shown.** On FER2013, with model-labelled groups, age and
-# race differ from gender by at most 7 points of recall, and kinds and sizes of network by at most 5. All five
-# backbones are 53% to 57% accurate. By DiA every transformer does look more biased than every CNN, as the paper
-# reports, but two networks' cosines share no scale. On London the transformers have the smaller gaps, but both ViTs
-# are near chance there. And on three sets, SigLIP's groups would have changed the verdict on networks.
+# **On real faces (recorded), neither of the two claims is shown.** On FER2013, with model-labelled groups, the
+# typical gap in recall is 7 points for gender, 9 for race and 10 for age. That is the paper's order, but chance could
+# explain it. Kinds and sizes of network differ in the typical gap by at most 5 points, and all eight backbones are
+# 53% to 57% accurate. By the paper's own average bias, the transformers do look worse. The other sets point both
+# ways, and on one of them SigLIP's groups would have made the claim on networks hold.
 
 # %% tags=["hide-input"]
 page.answer(lead, rest)

@@ -93,29 +93,23 @@ def validation():
 
 
 def architectures():
-    by_attribute, by_network = claims.age_and_race(), claims.transformers()
-    bounds = [
-        re.fullmatch(r"No difference larger than (\d+) points", each.verdict)[1]
-        for each in (by_attribute, by_network)
-    ]
+    by_network = claims.transformers()
+    assert claims.age_and_race().verdict.startswith("No difference")
+    bound = re.fullmatch(r"No difference larger than (\d+) points", by_network.verdict)[1]
+    contrasts = table("contrasts", "FER2013").set_index("contrast")
+    race, age = (contrasts["first"][f"{name} minus gender"] for name in ("race", "age"))
+    gender = race - contrasts["estimate"]["race minus gender"]
     accuracy = table("models", "FER2013").groupby("backbone")["accuracy"].mean()
-    bias = (
-        table("bias", "FER2013")
-        .query("measure == 'DiA'")
-        .groupby(["kind", "backbone"])["average bias"]
-        .mean()
-    )
-    on_london = table("contrasts", "London").set_index("contrast")["ci_high"]
-    assert len(accuracy) == 5 and bias["transformer"].min() > bias["cnn"].max()
-    assert on_london["transformers less CNNs"] < 0
-    assert (
-        table("models", "London").query("series == 'ViT'").groupby("backbone")["accuracy"].mean().max() < 0.6
-    )
+    bias = table("bias", "FER2013").pivot_table("average bias", "measure", "kind")
+    assert gender < min(race, age) and len(accuracy) == 8 and (bias["transformer"] > bias["cnn"]).all()
+    assert table("models", "London").query("series == 'ViT'")["accuracy"].mean() < 0.6
     said = by_network.evidence["verdict"].str.partition(" larger")[0]
-    sets = "LFW", "London", "OMI (generated)", "UTKFace"
-    assert sum(said[name] != said[f"{name}, with SigLIP’s groups"] for name in sets) == 3
-    yield from (f"gender by at most {bounds[0]} points", f"network by at most {bounds[1]}")
-    yield f"{accuracy.min():.0%} to {accuracy.max():.0%} accurate"
+    sets = ["LFW", "London", "OMI (generated)", "UTKFace"]
+    relabelled = said[[f"{name}, with SigLIP’s groups" for name in sets]]
+    assert {"Does not hold", "Holds in part"} <= set(said[sets])
+    assert relabelled[relabelled.to_numpy() != said[sets].to_numpy()].tolist() == ["Holds"]
+    yield f"{gender:.0f} points for gender, {race:.0f} for race and {age:.0f} for age"
+    yield from (f"by at most {bound} points", f"{accuracy.min():.0%} to {accuracy.max():.0%} accurate")
 
 
 def sensitivity():
