@@ -1,11 +1,12 @@
 """A study's sets, read from where its file says that they are."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
 
 from fairfer_lib._utils.errors import InputError
-from fairfer_lib._utils.wording import counted
+from fairfer_lib._utils.wording import counted, some_of
 from fairfer_lib.companion import STUDIES
 from fairfer_lib.companion.study.drawn import drawn_set
 from fairfer_lib.companion.study.file import Dials, SetSource, StudyFile
@@ -13,6 +14,7 @@ from fairfer_lib.core.pictures import content_keys, pictures_in
 from fairfer_lib.data.embedding_table import read_embedding_table
 from fairfer_lib.data.manifest import Manifest
 from fairfer_lib.data.readers import read_dataset
+from fairfer_lib.data.tables import read_text
 
 BUILT_IN = "built-in/"
 
@@ -49,7 +51,13 @@ def _listed(images: Manifest, checksums: Path) -> Manifest:
     """One image for each checksum: the first 20 hexadecimal digits of a file's SHA-256."""
     if not checksums.is_file():
         raise InputError(f"'only' names {checksums}, which is not a file")
-    wanted = {line[:20].lower() for line in checksums.read_text("utf-8-sig").splitlines() if line.strip()}
+    lines = [line.strip() for line in read_text(checksums, []).splitlines()]
+    if not (wanted := {line[:20].lower() for line in lines if line}):
+        raise InputError(f"{checksums.name} lists no image")
+    if others := [line for line in lines if line and not re.match("[0-9a-fA-F]{20}", line)]:
+        raise InputError(
+            f"each line of {checksums.name} must start with a checksum, unlike {some_of(others)}"
+        )
     keys = pd.Series(content_keys(pictures_in(images.table[["path"]])))
     if missing := wanted - set(keys):
         raise InputError(

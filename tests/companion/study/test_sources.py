@@ -70,13 +70,18 @@ def test_the_zero_shot_model_keeps_its_files_input_with_each_set_of_prompts(stud
     assert dict(zip(prompted.classes, prompted.prompts, strict=True)) == prompts[0]
 
 
-def test_only_reads_what_sha256sum_writes_and_refuses_a_set_that_lacks_an_image(study, faces, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_only_reads_checksums_and_refuses_a_set_that_lacks_an_image(study, faces, tmp_path, encoding):
     wanted = faces["path"][::10].tolist()
     lines = [f"{hashlib.sha256(Path(path).read_bytes()).hexdigest().upper()}  a name" for path in wanted]
-    (tmp_path / "list.txt").write_text("\r\n".join([*lines[::-1], ""]), encoding="utf-8-sig")
+    (tmp_path / "list.txt").write_text("\r\n".join([*lines[::-1], ""]), encoding=encoding)
     assert study(options={"only": "list.txt"}).images("test").table["path"].tolist() == wanted
     with pytest.raises(InputError, match="lacks 1 image of the 14"):
         study(faces[1:], {"only": "list.txt"}).check()
+    for text, cause in ("0.png\n", "must start with a checksum"), ("\n", "lists no image"):
+        (tmp_path / "list.txt").write_text(text)
+        with pytest.raises(InputError, match=cause):
+            study(options={"only": "list.txt"}).check()
 
 
 def test_the_labeller_fills_in_missing_groups_and_replaces_others_only_on_request(study, faces):
