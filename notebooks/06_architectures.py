@@ -207,7 +207,7 @@ if len(contrasts):
     chart = charts.dots(contrasts, "estimate", "contrast", title="points")
     page.show(chart, "Differences in the typical gap, with 95% intervals")
     clear = contrasts.query("ci_low > 0 or ci_high < 0")
-    lead = f"Chance cannot explain {len(clear)} of {page.counted(len(contrasts), 'difference')} in the typical gap."
+    lead = f"Of {page.counted(len(contrasts), 'difference')} in the typical gap, we can tell {len(clear) or 'none'} from chance."
     named = [f"{row.contrast} is {row.estimate:+.1f}" for row in clear.itertuples()]
     rest = f"In points, {'; '.join(named)}. " if named else ""
     rest += f"Accuracy runs from {models['accuracy'].min():.0%} to {models['accuracy'].max():.0%}."

@@ -151,8 +151,8 @@ if not brief.why_not("imagenet"):
 show_directions(sides, "Where networks that know no expressions point")
 
 # %% tags=["hide-input"]
-lead = f"Of the model's {page.counted(len(findings), 'finding')} with the {probe} probe, the untrained networks all share {by_all}."
-notes += [f"Between them they have {(votes > 0).sum()}."]
+lead = f"Of the model's {page.counted(len(findings), 'finding')} with the {probe} probe, the untrained networks all share {by_all or 'none'}."
+notes += [f"Between them they have {(votes > 0).sum() or 'none'}."]
 if "ImageNet" in counts:
     notes += [f"The ImageNet encoder repeats {counts['ImageNet']['same way']}."]
 page.say(lead, " ".join(notes))

@@ -122,7 +122,7 @@ free.drop("truth").round(2)
 page.keep(units=rows, unit_free=free.drop("truth").reset_index(names="method"))
 page.say(
     f"These rest on {page.counted(len(pairs), 'gap')} of one model, {pairs['significant'].sum()} of them significant.",
-    "Chapter 13 scores the methods over many models, with intervals.",
+    "Chapter 14 scores the methods over many models, with intervals.",
 )
 
 # %%
