@@ -319,8 +319,9 @@ page.claim(2, judge_closeness)
 # %% [markdown] tags=["finding"]
 # **On real faces (recorded), the paper's claim is not shown: DiA did not beat pseudo-labels.** By the paper's rule,
 # pseudo-labels had the lower, and so better, L1 on all five test sets, one of them generated, but on too few cases to
-# be sure. On FER2013, whose groups are model-labelled, DiA did no better than always answering “no bias”, and named
-# the favoured group less often than pseudo-labels. On the other four sets both named it for every significant gap.
+# be sure. On FER2013, whose groups are model-labelled, DiA did no better than always answering “no bias”. Few gaps
+# were significant. For those, DiA named the favoured group less often than pseudo-labels on FER2013, and both always
+# named it on the other four sets.
 
 # %% tags=["hide-input"]
 if not run.labelled:
