@@ -185,23 +185,23 @@ page.table(pd.concat(by_place, axis=1).rename_axis(None), digits=2, index=True)
 # ## Score a method of your own
 #
 # A method is a function. It gets embeddings, predictions, the head and the probe, and never a test face's group. This
-# one puts each happy test face in the group whose mean probe embedding is nearer. Where that leaves a group with
-# fewer than two faces, it has no answer, and the benchmark counts those audits.
+# one finds the direction from the probe's group B to its group A, and calls the half of the happy faces that lie
+# furthest that way A.
 
 
 # %%
-def nearest_mean(evidence):
+def nearer_half(evidence):
     probe, in_a = evidence.probe_embeddings, evidence.probe_in_a
-    mean_a, mean_b = probe[in_a].mean(axis=0), probe[~in_a].mean(axis=0)
-    faces = evidence.embeddings[evidence.shows] - (mean_a + mean_b) / 2
-    nearer_a = faces @ (mean_a - mean_b) > 0
+    towards_a = probe[in_a].mean(axis=0) - probe[~in_a].mean(axis=0)
+    likeness = evidence.embeddings[evidence.shows] @ towards_a
+    nearer_a = likeness > np.median(likeness)
     hits = pd.Series(evidence.says[evidence.shows], dtype=float)
     a, b = hits[nearer_a], hits[~nearer_a]
     return a.mean() - b.mean(), np.hypot(a.sem(), b.sem())
 
 
-library = benchmark.score(nearest_mean)
-compared = planted.summary(library).loc[["DiA", "pseudo-labels", "nearest_mean"]]
+library = benchmark.score(nearer_half)
+compared = planted.summary(library).loc[["DiA", "pseudo-labels", "nearer_half"]]
 page.table(compared, digits=2, index=True)
 
 # %% tags=["hide-input"]
@@ -218,7 +218,7 @@ rest += " These are from few audits."
 
 # %% [markdown]
 # To score it on photographs, put it in `mine.py`, and run
-# [`fairfer planted --method mine:nearest_mean`](../book/manual/planted.md).
+# [`fairfer planted --method mine:nearer_half`](../book/manual/planted.md).
 
 # %%
 page.end_needs()
