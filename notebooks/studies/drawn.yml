@@ -34,6 +34,5 @@ attribute_classifier: {<<: *recipe, architecture: test_efficientnet, learning_ra
 architectures:
   - {architecture: test_convnext, family: ConvNeXt, kind: cnn}
   - {architecture: test_vit, family: ViT, kind: transformer, learning_rate: 0.002}
-  - {architecture: test_vit2, family: ViT, kind: transformer, learning_rate: 0.002}
 architecture_seeds: 2
 benchmark_pool: 4200

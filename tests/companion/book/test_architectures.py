@@ -1,6 +1,7 @@
 """The typical gap and its intervals, as chapter 6 prints them, where the truth is known."""
 
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,22 @@ def test_the_squared_gap_is_right_on_average_for_any_groups(shares, recalls):
     weights, gaps = np.transpose(pairs)
     estimates = CHAPTER["squared_gap"](hits, faces["expression"], faces["group"])
     assert estimates.mean() == pytest.approx(np.average(gaps**2, weights=weights), abs=3 * estimates.sem())
+
+
+def test_each_contrast_is_above_zero_if_the_paper_is_right():
+    (cell,) = (cell for cell in read_chapter("06_architectures").cells if "sides[6," in cell.source)
+    rows = [["ResNet", "cnn", weights] for weights in (50, 18, 34, 18)] + [["ViT", "transformer", 9]]
+    models = pd.DataFrame(rows, columns=["series", "kind", "weights"])
+    exec(
+        cell.source, names := {"np": np, "models": models, "run": SimpleNamespace(labelled=["gender", "age"])}
+    )
+    assert {
+        key: [np.flatnonzero(side).tolist() for side in pair] for key, pair in names["sides"].items()
+    } == {
+        (5, "age minus gender"): [[1], [0]],
+        (6, "transformers minus CNNs"): [[4], [0, 1, 2, 3]],
+        (6, "small minus large ResNet"): [[1, 3], [0]],
+    }
 
 
 def interval(rng, gaps, by_seed):
