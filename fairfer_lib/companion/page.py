@@ -204,8 +204,8 @@ def claim(name: int | str, *rule: Callable[..., Any]) -> None:
         f"{row.claim} {row.verdict}. {row.found}",
     )
     if row.evidence is not None:
-        unbroken = "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"
-        table(row.evidence.replace(" to ", unbroken, regex=True), index=True)
+        # A cell may break only before its interval or its bound, or a phone would give it a word a line.
+        table(row.evidence.replace(r" (?!\(|larger)", "\N{NO-BREAK SPACE}", regex=True), index=True)
 
 
 def verdicts(judges: Mapping[Any, Callable[[], claims.Verdict]]) -> None:
