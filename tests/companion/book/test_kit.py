@@ -66,9 +66,10 @@ def run(kit, tmp_path_factory):
 
 
 def closing_answer(page):
-    """The chapter's own answer, or the verdicts of a page that has only recorded ones."""
-    found = re.findall(r'<(?:p|div) class="fairfer-(?:answer|verdicts?) .*?</p>', page, re.DOTALL)
-    return [html.unescape(each).replace(".ipynb#", ".html#") for each in found[-1:]]
+    """Every paragraph of the chapter's own answer, or the verdicts of a page that has only recorded ones."""
+    answers = re.findall(r'<p class="fairfer-answer .*?</p>', page, re.DOTALL)
+    verdicts = re.findall(r'<(?:p|div) class="fairfer-verdicts? .*?</p>', page, re.DOTALL)
+    return [html.unescape(each).replace(".ipynb#", ".html#") for each in answers or verdicts[-1:]]
 
 
 def shown(outputs):
