@@ -152,8 +152,7 @@ page.needs(run, "dials")
 # %%
 benchmark = planted.on_drawn_faces(run)
 answers = benchmark.answers()
-pictured = ["DiA", "through the head", "pseudo-labels", "100 labels"]
-page.show(planted.against_truth(answers, pictured), f"Drawn faces. {planted.CAPTION}")
+page.show(planted.against_truth(answers), f"Drawn faces. {planted.CAPTION}")
 
 # %% [markdown]
 # One rule judges all: a method raises an alarm if its gap is over 1.96 standard errors. For a fair model that is a

@@ -74,7 +74,7 @@ def _judged(table: pd.DataFrame, rule: Rule, style: str = "+.1f") -> tuple[str, 
         | {quantity: worded(row, style) for quantity, row in rows.iterrows()}
         for (data, relabelled), rows in parts.items()
     }
-    evidence = pd.DataFrame.from_dict(shown, orient="index").reindex(list(shown)).fillna("–")
+    evidence = pd.DataFrame.from_dict(shown, orient="index").reindex(list(shown))
     return evidence.loc[WIDENED, "verdict"], evidence.loc[WIDENED], evidence
 
 
@@ -131,9 +131,10 @@ def dia_leads(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def beats_pseudo_labels(rule: Rule | None = None) -> Verdict:
-    table = on_each_truth(_pooled("validation"), dia_leads)
+    every_set = _pooled("validation")
+    table = on_each_truth(every_set, dia_leads)
     verdict, main, evidence = _judged(table, rule or stated_rule("judge_closeness"))
-    rows = recorded_table("validation").query("data == @MAIN and rule == 'paper'")
+    rows = every_set.query("data == @MAIN and rule == 'paper'")
     cases = len(rows[["attribute", "expression"]].drop_duplicates())
     shared = len(rows.loc[rows["shared"], ["attribute", "expression"]].drop_duplicates())
     named = rows[rows["true gap"]].groupby("method")["L1"].agg(["count", "size"])
